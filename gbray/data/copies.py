@@ -1,0 +1,56 @@
+"""Finding the same picture twice, so that its copies stay on one side of a split."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from gbray.data.dataset import Sample
+from gbray.data.images import as_grey, resize
+
+_SIDE = 32
+_COPY_CORRELATION = 0.99
+_FINGERPRINT_BITS = 256
+_MOST_DIFFERING_BITS = 16
+_BLOCK = 1024
+
+
+def thumbnail(pixels: np.ndarray) -> np.ndarray:
+    """A unit vector whose dot product with another is the correlation of the two shrunken pictures."""
+    values = resize(as_grey(pixels), _SIDE, _SIDE).astype(np.float32).ravel()
+    values -= values.mean()
+    return values / max(float(np.linalg.norm(values)), 1e-6)
+
+
+def link_patients(samples: Sequence[Sample]) -> np.ndarray:
+    """A group number for each sample. A group is a patient, joined with all who share a copy of a picture."""
+    links = []
+    first: dict[tuple[str, str], int] = {}
+    for index, sample in enumerate(samples):
+        links += [(index, first.setdefault(key, index)) for key in (("id", sample.patient), ("file", sample.digest))]
+    pictured = [index for index, sample in enumerate(samples) if sample.thumbnail is not None]
+    thumbnails = np.array([samples[index].thumbnail for index in pictured])
+    for start in range(0, len(pictured), _BLOCK):
+        pairs = np.argwhere(thumbnails[start : start + _BLOCK] @ thumbnails[start:].T > _COPY_CORRELATION) + start
+        links += [(pictured[one], pictured[other]) for one, other in pairs]
+    graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(samples), len(samples)))
+    return connected_components(graph, directed=False)[1]
+
+
+def fingerprints(samples: Sequence[Sample]) -> np.ndarray:
+    """uint8 (n, 32): the signs of fixed random projections, which near copies share and which hold no pixels."""
+    thumbnails = np.array([sample.thumbnail for sample in samples if sample.thumbnail is not None])
+    return np.packbits(thumbnails.reshape(-1, _SIDE**2) @ _projections() > 0, axis=1)
+
+
+def matches_any(candidates: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """For each candidate fingerprint, whether a known one is near it."""
+    return np.array([(np.bitwise_count(known ^ one).sum(1) <= _MOST_DIFFERING_BITS).any() for one in candidates])
+
+
+@cache
+def _projections() -> np.ndarray:
+    # RandomState's stream is frozen, and stored fingerprints depend on it.
+    return np.random.RandomState(0).standard_normal((_SIDE**2, _FINGERPRINT_BITS)).astype(np.float32)

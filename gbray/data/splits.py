@@ -1,0 +1,188 @@
+"""Stratified splits that keep each patient, and every copy of their pictures, on one side."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from gbray.data.copies import link_patients
+from gbray.data.dataset import DataError, Dataset, Problem
+from gbray.errors import InputError
+from gbray.hashing import hash_values
+from gbray.options import Options
+
+Sides = dict[str, dict[str, str]]
+"""For each draw, the side that each patient fell on. Keeping it keeps them there when the data changes."""
+
+
+class SplitOptions(Options):
+    val: float = Field(0.15, gt=0, lt=1)
+    test: float = Field(0.20, gt=0, lt=1)
+    folds: int | None = Field(None, ge=2, le=100)
+    by: Literal["site"] | None = None
+    resplit: bool = False
+    seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.folds and self.by:
+            raise ValueError("give either folds or by, not both.")
+        if (self.folds or self.by) and "test" in self.model_fields_set:
+            raise ValueError("test has no effect beside folds or by, which test every patient in turn.")
+        if not (self.folds or self.by) and self.val + self.test >= 1:
+            raise ValueError("val and test leave nothing to train on.")
+        return self
+
+
+@dataclass(frozen=True)
+class Split:
+    """Indices into a data set. Every choice is made inside one split, for all of its seeds."""
+
+    seeds: tuple[int, ...]
+    fold: str
+    train: tuple[int, ...]
+    val: tuple[int, ...]
+    test: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class _Group:
+    indices: tuple[int, ...]
+    patients: tuple[str, ...]
+    stratum: str
+
+
+class Splitter:
+    """Draws a study's splits.
+
+    `sides` holds earlier draws and gains the new ones. Samples in `seen` trained the initial model, so they and
+    their groups only ever train. Without `validates`, the task makes its choices inside the training side.
+    """
+
+    def __init__(
+        self, dataset: Dataset, options: SplitOptions, sides: Sides, seen: Collection[int] = (), validates: bool = True
+    ) -> None:
+        self.dataset, self.options, self.sides, self.validates = dataset, options, sides, validates
+        self.group_of = link_patients(dataset.samples)
+        members = defaultdict(list)
+        for index, group in enumerate(self.group_of):
+            members[group].append(index)
+        groups = [self._group(indices) for indices in members.values()]
+        self.seen = [group for group in groups if any(index in seen for index in group.indices)]
+        self.groups = [group for group in groups if not any(index in seen for index in group.indices)]
+
+    def draw(self, seeds: Sequence[int]) -> list[Split]:
+        options = self.options
+        if any(sample.split for sample in self.dataset.samples) and (options.folds or options.by or options.resplit):
+            raise InputError(
+                "The manifest's split column fixes one split, but the study asks for several. "
+                "Drop split.folds, split.by and split.resplit, or ignore the column with data.columns.split=none."
+            )
+        if not self.groups:
+            raise InputError(
+                "The initial model was trained on every patient here, so none is left to test on. "
+                "If these are other people with the same ids, give their ids a prefix."
+            )
+        splits = []
+        for shared in [(seed,) for seed in seeds] if options.resplit else [tuple(seeds)]:
+            name = f"seed {options.seed}" + (f", resplit {shared[0]}" if options.resplit and shared[0] else "")
+            drawn = self._sites(name) if options.by else self._folds(name) if options.folds else self._hold_out(name)
+            for fold, by_side in drawn.items():
+                by_side["train"] += [index for group in self.seen for index in group.indices]
+                splits.append(Split(shared, fold, *(tuple(sorted(by_side[side])) for side in ("train", "val", "test"))))
+        return splits
+
+    def _group(self, indices: list[int]) -> _Group:
+        samples = self.dataset.take(indices)
+        labels = Counter(sample.label for sample in samples)
+        patients = tuple(sorted({hash_values(sample.patient) for sample in samples}))
+        return _Group(tuple(indices), patients, max(sorted(labels), key=labels.__getitem__))
+
+    def _hold_out(self, name: str) -> dict[str, dict[str, list[int]]]:
+        given = self._given_sides()
+        shares = {"train": 1 - self.options.val - self.options.test, "test": self.options.test, "val": self.options.val}
+        if not self.validates:
+            shares["train"] += shares.pop("val")
+        if not given:
+            return {"": _indices(self._assign(f"{name}, shares {shares}", self.groups, shares))}
+        # The column's val and test stand as they are. A side that it lacks is drawn from the other patients.
+        held = {group: side for group, side in given.items() if side != "train" and side in shares}
+        shares = {side: share for side, share in shares.items() if side not in held.values()}
+        rest = [group for group in self.groups if group not in held]
+        return {"": _indices(self._assign(f"{name}, shares {shares}", rest, shares) | held)}
+
+    def _folds(self, name: str) -> dict[str, dict[str, list[int]]]:
+        count = self.options.folds or 0
+        if len(self.groups) < count:
+            raise InputError(f"{count} folds need as many patients, and there are {len(self.groups)}.")
+        shares = {str(fold): 1.0 for fold in range(count)}
+        fold_of = self._assign(f"{name}, {count} folds", self.groups, shares)
+        return {
+            fold: self._around(f"{name}, fold {fold} of {count}", {one for one in fold_of if fold_of[one] == fold})
+            for fold in shares
+        }
+
+    def _sites(self, name: str) -> dict[str, dict[str, list[int]]]:
+        samples = self.dataset.samples
+        sites = sorted({sample.site for sample in samples})
+        if "" in sites or len(sites) < 2:
+            raise InputError("split.by=site needs a 'site' column that is filled in every row and names two or more.")
+        folds = {}
+        for site in sites:
+            at_site = {group for group in self.groups if any(samples[index].site == site for index in group.indices)}
+            by_side = self._around(f"{name}, without site {site}", at_site)
+            # A patient seen at two sites is tested on this site's images, and their others sit this fold out.
+            by_side["test"] = [index for index in by_side["test"] if samples[index].site == site]
+            if by_side["test"]:
+                folds[site] = by_side
+        return folds
+
+    def _around(self, name: str, test: set[_Group]) -> dict[str, list[int]]:
+        shares = {"train": 1 - self.options.val, "val": self.options.val} if self.validates else {"train": 1.0}
+        rest = [group for group in self.groups if group not in test]
+        return _indices(self._assign(f"{name}, shares {shares}", rest, shares) | dict.fromkeys(test, "test"))
+
+    def _given_sides(self) -> dict[_Group, str]:
+        given, problems = {}, []
+        for group in self.groups:
+            samples = [sample for sample in self.dataset.take(group.indices) if sample.split]
+            if len({sample.split for sample in samples}) > 1:
+                cause = "the split column puts one patient, or copies of one picture, on several sides"
+                problems += [Problem(cause, sample.name) for sample in samples]
+            elif samples:
+                given[group] = samples[0].split
+        if problems:
+            raise DataError(problems)
+        return given
+
+    def _assign(self, name: str, groups: Sequence[_Group], shares: Mapping[str, float]) -> dict[_Group, str]:
+        """Earlier patients keep their side. Each new group goes where its class is furthest below its share."""
+        earlier = self.sides.setdefault(name, {})
+        # When a new copy joins two earlier patients, training wins: a trained-on patient must never be tested.
+        precedence = sorted(shares, key=lambda side: (side != "train", side != "val"))
+        assigned = {}
+        for group in groups:
+            known = {earlier.get(patient) for patient in group.patients}
+            if side := next((side for side in precedence if side in known), None):
+                assigned[group] = side
+        counts = Counter((group.stratum, side) for group, side in assigned.items())
+        totals = Counter(assigned.values())
+        whole = sum(shares.values())
+        for group in sorted(set(groups) - set(assigned), key=lambda one: (one.stratum, hash_values(name, one.patients))):
+            have = {side: counts[group.stratum, side] for side in shares}
+            size = sum(have.values()) + 1
+            need = {side: (not have[side], size * shares[side] / whole - have[side], -totals[side]) for side in shares}
+            side = assigned[group] = max(need, key=need.__getitem__)
+            counts[group.stratum, side] += 1
+            totals[side] += 1
+        earlier.update({patient: side for group, side in assigned.items() for patient in group.patients})
+        return assigned
+
+
+def _indices(assigned: Mapping[_Group, str]) -> dict[str, list[int]]:
+    by_side = defaultdict(list)
+    for group, side in assigned.items():
+        by_side[side] += group.indices
+    return by_side

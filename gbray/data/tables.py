@@ -1,0 +1,54 @@
+"""Cells of CSV and xlsx files as text, and CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+
+from gbray.errors import InputError
+
+SUFFIXES = (".csv", ".tsv", ".xlsx")
+
+
+def readings(content: bytes, name: str) -> Iterator[list[list[str]]]:
+    """The file's rows in each way that it can be read: by sheet for a workbook, by delimiter for text."""
+    if name.lower().endswith(".xlsx"):
+        yield from _sheets(content)
+        return
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("The manifest is not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from None
+    for delimiter in ",;\t|":
+        try:
+            rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+            yield [[cell.strip() for cell in row] for row in rows]
+        except csv.Error as error:
+            raise InputError(f"The manifest is not valid CSV: {error}. Look for an unclosed quote.") from None
+
+
+def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for row in (header, *rows):
+        writer.writerow(f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row)
+    return text.getvalue().encode()
+
+
+def _sheets(content: bytes) -> Iterator[list[list[str]]]:
+    import openpyxl
+
+    try:
+        workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError, OSError):
+        raise InputError("The manifest is not a whole xlsx workbook. Save it again.") from None
+    for sheet in workbook.worksheets:
+        sheet.reset_dimensions()
+        yield [[_as_text(value) for value in row] for row in sheet.iter_rows(values_only=True)]
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value).strip()
