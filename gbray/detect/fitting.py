@@ -1,0 +1,53 @@
+"""Training one curriculum stage."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from gbray.contract import Fitted, Job, Weights
+from gbray.data.dataset import Sample
+from gbray.detect.lesson import DetectLesson, Shelf
+from gbray.detect.network import Architecture, build_network, freeze
+from gbray.detect.params import FULL, StepParams
+from gbray.detect.predictor import Detector, judge
+from gbray.detect.scoring import candidates, match_lesions, measure
+from gbray.detect.views import frames
+from gbray.evaluation import plain
+from gbray.evaluation.detection import best_threshold, one_box_a_lesion
+from gbray.training.device import best_device
+from gbray.training.loop import train
+from gbray.training.weights import load_matching, to_arrays
+
+
+def fit_stage(job: Job) -> Fitted:
+    """The epoch is chosen on the stage's own view. The threshold and the scores that compare arms use full frames."""
+    params, start, names = StepParams(**job.step.params), job.parent or job.initial, job.classes.names
+    torch.manual_seed(job.seed)
+    network = build_network(Architecture(**start.settings["architecture"]), len(names))
+    load_matching(network, start.arrays)
+    freeze(network, params.freeze)
+
+    def shelve(samples: Sequence[Sample], seed: int) -> Shelf:
+        return Shelf.of(frames(samples, names, params.view, seed), params, best_device())
+
+    lesson = DetectLesson(shelve(job.train, job.seed), shelve(job.val, 0) if job.val else None, len(names), params)
+    course = train(network, lesson, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
+    settings = {"architecture": start.settings["architecture"], "image_size": params.image_size, "resize": params.resize}
+    weights = Weights(settings | {"threshold": job.settled.get("threshold", 1.0)}, to_arrays(network.state_dict()))
+    if not job.val:
+        return Fitted(weights, curves=course.curves)
+
+    found = [candidates(verdict) for verdict in Detector(job.classes, weights).predict_samples(job.val)]
+    threshold = best_threshold(match_lesions(job.classes, job.val, [one_box_a_lesion(boxes) for boxes in found]))
+    verdicts = [judge(boxes, job.classes, threshold) for boxes in found]
+    val = plain(measure(job.classes, job.val, verdicts, np.ones((1, len(verdicts)))))
+    if params.view != FULL:
+        val["diagnostic_zoom_map50"] = course.curves[course.best_epoch - 1]["val_map50"]
+    return Fitted(
+        Weights(settings | {"threshold": threshold}, weights.arrays),
+        score=val.get("diagnostic_zoom_map50", val["map50"]),
+        val=val,
+        curves=course.curves,
+        settled={"epochs": course.best_epoch, "threshold": threshold},
+    )

@@ -1,0 +1,166 @@
+"""Detection networks: Ultralytics' own, and a YOLO head on a timm backbone."""
+
+import copy
+from types import SimpleNamespace
+from typing import Any, Self
+
+import torch
+from pydantic import model_validator
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gbray.detect import vendor
+from gbray.errors import InputError
+from gbray.options import Options
+
+_STRIDES = (8, 16, 32)
+_NECK_WIDTH = 64
+_LOSS_GAINS = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
+
+
+class Architecture(Options):
+    backbone: str | None = None
+    """A timm name."""
+    layers: dict[str, Any] | None = None
+    """The content of an Ultralytics model YAML."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.backbone is None) == (self.layers is None):
+            raise ValueError("a network has either a backbone or layers.")
+        if self.backbone and ":" in self.backbone:
+            raise ValueError("a backbone is a plain timm name.")
+        return self
+
+
+class _Head(vendor.Detect):
+    # Ultralytics sets this on the base class with each YAML that it parses.
+    legacy = False
+
+
+class _Pyramid(nn.Module):
+    """A top-down feature pyramid on a timm backbone."""
+
+    def __init__(self, name: str) -> None:
+        import timm
+
+        super().__init__()
+        try:
+            self.backbone: Any = timm.create_model(name, features_only=True)
+            reductions = self.backbone.feature_info.reduction()
+            self.levels = [reductions.index(stride) for stride in _STRIDES]
+        except (RuntimeError, ValueError):
+            raise InputError(f"params.model: {name} has no feature maps at strides 8, 16 and 32. Choose a CNN.") from None
+        if getattr(self.backbone, "output_fmt", "NCHW") != "NCHW":
+            raise InputError(f"params.model: {name} is built for one input size. Choose a CNN.")
+        for statistic in ("mean", "std"):
+            values = torch.tensor(self.backbone.pretrained_cfg[statistic]).view(1, 3, 1, 1)
+            self.register_buffer(statistic, values)
+        channels = self.backbone.feature_info.channels()
+        self.narrow = nn.ModuleList(vendor.Conv(channels[level], _NECK_WIDTH, 1) for level in self.levels)
+        self.blend = nn.ModuleList(vendor.Conv(_NECK_WIDTH, _NECK_WIDTH, 3) for _ in self.levels)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        features = self.backbone((images - self.get_buffer("mean")) / self.get_buffer("std"))
+        maps: list[Tensor] = []
+        for level, narrow, blend in zip(self.levels[::-1], self.narrow[::-1], self.blend[::-1], strict=True):
+            merged = narrow(features[level])
+            if maps:
+                merged = merged + functional.interpolate(maps[0], size=merged.shape[2:])
+            maps.insert(0, blend(merged))
+        return maps
+
+
+class BackboneDetector(vendor.DetectionModel):
+    """Answers to all that Ultralytics asks of a detection model."""
+
+    def __init__(self, backbone: str, classes: int) -> None:
+        nn.Module.__init__(self)
+        head = _Head(classes, ch=(_NECK_WIDTH,) * len(_STRIDES))
+        head.stride = self.stride = torch.tensor(_STRIDES, dtype=torch.float32)
+        head.bias_init()
+        self.model = nn.Sequential(_Pyramid(backbone), head)
+        self.yaml = {"nc": classes, "channels": 3}
+
+    def predict(self, images: Tensor, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        return self.model(images)
+
+
+def build_network(architecture: Architecture, classes: int) -> Any:
+    """A network with random weights that takes (n, 3, height, width) values of 0 to 1."""
+    if architecture.backbone:
+        network: Any = BackboneDetector(architecture.backbone, classes)
+    else:
+        layers: Any = copy.deepcopy(architecture.layers)
+        for _, _, module, arguments in layers["backbone"] + layers["head"]:
+            if module == "TorchVision":
+                # It would download weights on every build, though they are among the stored arrays.
+                arguments[2:3] = [None]
+        kind = vendor.RTDETRDetectionModel if _is_transformer(layers) else vendor.DetectionModel
+        network = kind(layers, nc=classes, verbose=False)
+    network.nc, network.args = classes, _LOSS_GAINS
+    return network
+
+
+def freeze(network: Any, blocks: int) -> None:
+    """Stop learning in the first blocks: a backbone's stages down to each halving of size, or a YAML's layers."""
+    if not blocks:
+        return
+    if isinstance(network, BackboneDetector):
+        backbone: Any = network.model[0].backbone
+        ends = [info["module"] for info in backbone.feature_info.info]
+        if blocks > len(ends):
+            raise InputError(f"params.freeze: this backbone has {len(ends)} blocks.")
+        names = [name for name, _ in backbone.named_modules()]
+        end = ends[blocks - 1]
+        end = end if end in names else end.replace(".", "_")
+        last = max(index for index, name in enumerate(names) if name == end or name.startswith(end + "."))
+        frozen = [tensor for module in list(backbone.modules())[: last + 1] for tensor in module.parameters(False)]
+    else:
+        frozen = list(network.model[: min(blocks, len(network.model) - 1)].parameters())
+    for tensor in frozen:
+        tensor.requires_grad_(False)
+
+
+def detection_loss(network: Any, images: Tensor, targets: Tensor) -> Tensor:
+    """The network's own loss, as a mean over the images.
+
+    `targets` is (n, boxes, 5): x0, y0, x1, y1 as shares of the side, and a class that is -1 in unused rows.
+    """
+    used = targets[..., 4] >= 0
+    rows = targets[used].to(images.device)
+    batch = {"img": images, "batch_idx": used.nonzero()[:, 0].to(images.device), "cls": rows[:, 4]}
+    batch["bboxes"] = vendor.xyxy2xywh(rows[:, :4])
+    if isinstance(network, vendor.RTDETRDetectionModel):
+        return network.loss(batch)[0]
+    outputs = _in_float32(network(images))
+    with torch.autocast(images.device.type, enabled=False):
+        return network.loss(batch, outputs)[0].sum() / len(images)
+
+
+def find_boxes(network: Any, images: Tensor) -> list[Tensor]:
+    """For each image, rows of x0, y0, x1, y1 in input pixels, score and class, best first."""
+    head = network.model[-1]
+    if isinstance(network, vendor.RTDETRDetectionModel):
+        found = network(images)[0].float()
+        found[..., :4] = vendor.xywh2xyxy(found[..., :4]) * images.shape[-1]
+        return list(found[:, :100])
+    # In training mode the head alone skips decoding, which is too coarse in bfloat16.
+    head.training = True
+    outputs = _in_float32(network(images))
+    head.training = False
+    with torch.autocast(images.device.type, enabled=False):
+        decoded = head._inference(outputs.get("one2many", outputs))
+        # The time limit would drop images on a busy machine.
+        return vendor.non_max_suppression(decoded, 0.001, 0.5, multi_label=True, max_det=100, max_time_img=1e9)
+
+
+def _is_transformer(layers: dict[str, Any]) -> bool:
+    return layers["head"][-1][2] == "RTDETRDecoder"
+
+
+def _in_float32(outputs: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _in_float32(value) if isinstance(value, dict) else value.float() if isinstance(value, Tensor) else value
+        for name, value in outputs.items()
+    }

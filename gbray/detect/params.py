@@ -1,0 +1,63 @@
+"""The detector's parameters."""
+
+import re
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from gbray.errors import suggest
+from gbray.options import Options
+from gbray.training.params import Augment, LoopParams
+
+FULL = "full"
+
+
+class DetectAugment(Augment):
+    mosaic: float = Field(0, ge=0, le=1)
+    """The chance that a batch is made of four images a picture."""
+    close_mosaic: int = Field(10, ge=0)
+    """A stage's last epochs, which have no mosaic."""
+
+
+class Stage(Options):
+    """A curriculum stage. What it leaves out comes from the parameters around it."""
+
+    view: str
+    image_size: int | None = Field(None, ge=32, le=4096, multiple_of=32)
+    epochs: int | None = Field(None, ge=1, le=100_000)
+    lr: float | None = Field(None, gt=0)
+    patience: int | None = Field(None, ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_bare_view(cls, given: Any) -> Any:
+        return {"view": given} if isinstance(given, str) else given
+
+    @field_validator("view")
+    @classmethod
+    def _check_view(cls, view: str) -> str:
+        if view != FULL and not re.fullmatch(r"zoom[1-9]\d?(\.\d+)?", view):
+            hint = suggest(view, ["zoom2", "zoom3", "zoom4", FULL])
+            raise ValueError(f"'{view}' is neither 'full' nor 'zoom' with a factor of 1 or more. {hint}")
+        return view
+
+
+class FitParams(LoopParams):
+    image_size: int = Field(256, ge=32, le=4096, multiple_of=32)
+    resize: Literal["letterbox", "native"] = "letterbox"
+    augment: DetectAugment = DetectAugment()
+    freeze: int = Field(0, ge=0)
+    """How many of the network's first blocks keep their initial weights."""
+
+
+class StepParams(FitParams):
+    """What one stage reads."""
+
+    view: str
+
+
+class DetectParams(FitParams):
+    model: str = "mobilenetv3_large_100"
+    weights: str = "pretrained"
+    init: str | None = None
+    curriculum: tuple[Stage, ...] = Field((Stage(view=FULL),), min_length=1)

@@ -1,0 +1,64 @@
+"""`task: detect`."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from gbray.contract import Classes, Fitted, Job, Predictor, Step, Task, Verdict, Weights, choose_positive
+from gbray.data.dataset import DataError, Dataset, Problem, Sample
+from gbray.detect.params import DetectParams, FitParams
+from gbray.detect.scoring import measure
+from gbray.errors import InputError
+from gbray.evaluation import Metrics
+
+
+class DetectTask(Task[DetectParams]):
+    params_type = DetectParams
+    metric = "map50"
+    libraries = ("torch", "timm", "ultralytics")
+
+    def classes(self, dataset: Dataset, positive: str | None) -> Classes:
+        counts = Counter(mark.label for sample in dataset.samples for mark in sample.marks)
+        if not counts:
+            raise InputError(
+                "No image has a lesion to learn from. Give a manifest with a 'mask' column or 'x0,y0,x1,y1' columns "
+                "(data.columns.mask=... names yours), or put NAME_mask.png beside each NAME.png."
+            )
+        unmarked = [sample for sample in dataset.samples if not sample.marks]
+        cause = "an image labelled '{}' has no lesion marked, though others have; mark it, or relabel it as negative"
+        if missing := [Problem(cause.format(one.label), one.name) for one in unmarked if one.label in counts]:
+            raise DataError(missing)
+        negatives = sorted({sample.label for sample in unmarked})
+        if len(negatives) > 1:
+            raise InputError(f"The labels {', '.join(negatives)} have no masks or boxes, and only one can be negative.")
+        negative = negatives[0] if negatives else "no lesion"
+        return Classes(names=tuple(sorted(counts)), positive=choose_positive(counts, positive), negative=negative)
+
+    def classes_in(self, sample: Sample) -> set[str]:
+        return {mark.label for mark in sample.marks}
+
+    def steps(self, params: DetectParams) -> list[Step]:
+        shared = params.model_dump(mode="json", include=set(FitParams.model_fields))
+        stages = [shared | stage.model_dump(exclude_none=True) for stage in params.curriculum]
+        return [Step(stage["view"], stage, stage["epochs"] * (stage["image_size"] / 256) ** 2) for stage in stages]
+
+    def initial(self, params: DetectParams) -> Weights:
+        from gbray.detect.initial import initial_weights
+
+        return initial_weights(params.model, params.weights)
+
+    def fit(self, job: Job) -> Fitted:
+        from gbray.detect.fitting import fit_stage
+
+        return fit_stage(job)
+
+    def predictor(self, classes: Classes, weights: Weights) -> Predictor:
+        from gbray.detect.predictor import Detector
+
+        return Detector(classes, weights)
+
+    def measure(
+        self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], weights: np.ndarray
+    ) -> Metrics:
+        return measure(classes, samples, verdicts, weights)

@@ -1,0 +1,96 @@
+"""What the detector sees: full frames or zoom crops, letterboxed or at their own scale."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbray.data.dataset import Sample
+from gbray.data.images import resize
+from gbray.detect.params import FULL
+
+_LEAST_VISIBLE_SHARE = 0.2
+_LARGEST_STRIDE = 64
+
+
+@dataclass(frozen=True)
+class Frame:
+    pixels: np.ndarray
+    boxes: np.ndarray
+    """Rows of x0, y0, x1, y1 and class number."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where an image lies on the network's square input."""
+
+    width: int
+    height: int
+    side: int
+    scaled: tuple[int, int]
+
+    @classmethod
+    def of(cls, pixels: np.ndarray, side: int, mode: str) -> "Placement":
+        """`letterbox` scales the long side to `side`. `native` only pads, beyond `side` if it must."""
+        height, width = pixels.shape[:2]
+        longest = max(width, height)
+        if mode == "native":
+            grown = side if longest <= side else _LARGEST_STRIDE * math.ceil(longest / _LARGEST_STRIDE)
+            return cls(width, height, grown, (width, height))
+        return cls(width, height, side, (max(1, round(width * side / longest)), max(1, round(height * side / longest))))
+
+    def draw(self, pixels: np.ndarray) -> np.ndarray:
+        canvas = np.zeros((self.side, self.side, *pixels.shape[2:]), np.uint8)
+        (width, height), (left, top) = self.scaled, self._offset[:2]
+        canvas[top : top + height, left : left + width] = resize(pixels, width, height)
+        return canvas
+
+    def to_input(self, boxes: np.ndarray) -> np.ndarray:
+        return np.hstack([boxes[:, :4] * self._scale + self._offset, boxes[:, 4:]])
+
+    def to_source(self, boxes: np.ndarray) -> np.ndarray:
+        """Boxes that lie wholly in the padding are dropped."""
+        corners = ((boxes[:, :4] - self._offset) / self._scale).clip(0, [self.width, self.height] * 2)
+        return np.hstack([corners, boxes[:, 4:]])[(corners[:, 2:] > corners[:, :2]).all(1)]
+
+    @property
+    def _scale(self) -> np.ndarray:
+        return np.tile(np.divide(self.scaled, (self.width, self.height)), 2)
+
+    @property
+    def _offset(self) -> np.ndarray:
+        return np.tile((self.side - np.array(self.scaled)) // 2, 2)
+
+
+def lesion_boxes(sample: Sample, names: Sequence[str]) -> np.ndarray:
+    return np.array([(*box, names.index(label)) for box, label in sample.marks], float).reshape(-1, 5)
+
+
+def frames(samples: Sequence[Sample], names: Sequence[str], view: str, seed: int) -> Iterator[Frame]:
+    """Each sample whole, or a crop about each of its lesions. An image without one gives a random crop."""
+    sizes = [np.subtract(box[2:], box[:2]) for sample in samples for box, _ in sample.marks]
+    random = np.random.default_rng(seed)
+    for sample in samples:
+        frame = Frame(sample.pixels(), lesion_boxes(sample, names))
+        if view == FULL:
+            yield frame
+            continue
+        targets: Iterable[np.ndarray] = frame.boxes[:, :4]
+        if not sample.marks:
+            extent = np.array(frame.pixels.shape[1::-1])
+            size = np.minimum(sizes[random.integers(len(sizes))], extent)
+            corner = random.random(2) * (extent - size)
+            targets = [np.append(corner, corner + size)]
+        yield from (zoom(frame, box, float(view.removeprefix("zoom"))) for box in targets)
+
+
+def zoom(frame: Frame, box: np.ndarray, factor: float) -> Frame:
+    """`factor` times the box's width and height about its centre, clamped to the image, with the boxes it shows."""
+    centre, reach = (box[:2] + box[2:]) / 2, (box[2:] - box[:2]) * factor / 2
+    x0, y0 = np.maximum(np.floor(centre - reach), 0).astype(int)
+    x1, y1 = np.minimum(np.ceil(centre + reach), frame.pixels.shape[1::-1]).astype(int)
+    whole = frame.boxes[:, :4] - [x0, y0] * 2
+    shown = whole.clip(0, [x1 - x0, y1 - y0] * 2)
+    visible = (shown[:, 2:] - shown[:, :2]).prod(1) >= _LEAST_VISIBLE_SHARE * (whole[:, 2:] - whole[:, :2]).prod(1)
+    return Frame(frame.pixels[y0:y1, x0:x1], np.hstack([shown, frame.boxes[:, 4:]])[visible])

@@ -1,0 +1,112 @@
+"""COCO's average precision, and the figures at one threshold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbray.evaluation import Metrics, mean_of_defined, ratio
+
+_IOU_LEVELS = np.linspace(0.5, 0.95, 10)
+_RECALL_LEVELS = np.linspace(0, 1, 101)
+_SAME_LESION_IOU = 0.5
+
+
+@dataclass(frozen=True)
+class Matches:
+    """All the boxes found in some images, best first, each marked as a hit or a false alarm."""
+
+    image: np.ndarray
+    score: np.ndarray
+    kind: np.ndarray
+    hit: np.ndarray
+    """(boxes, IoU levels)"""
+    lesions: np.ndarray
+    """(images, classes): how many true boxes there are."""
+
+
+def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(n, m) overlaps of rows that start with x0, y0, x1, y1."""
+    sides = np.minimum(first[:, None, 2:4], second[:, 2:4]) - np.maximum(first[:, None, :2], second[:, :2])
+    shared = sides.clip(0).prod(2)
+    areas = [(boxes[:, 2:4] - boxes[:, :2]).prod(1) for boxes in (first, second)]
+    return ratio(shared, areas[0][:, None] + areas[1] - shared, 0)
+
+
+def one_box_a_lesion(found: np.ndarray) -> np.ndarray:
+    """Of overlapping boxes, best first, keep the best: a reader is shown one class for each lesion."""
+    overlaps = box_iou(found, found) > _SAME_LESION_IOU
+    kept: list[int] = []
+    for index in range(len(found)):
+        if not overlaps[index, kept].any():
+            kept.append(index)
+    return found[kept]
+
+
+def match(found: Sequence[np.ndarray], truth: Sequence[np.ndarray], classes: int) -> Matches:
+    """For each image, `found` has rows (x0, y0, x1, y1, score, class), best first, and `truth` (x0, y0, x1, y1, class)."""
+    hits = np.concatenate([_hits(boxes, lesions) for boxes, lesions in zip(found, truth, strict=True)])
+    rows = np.concatenate(found)
+    image = np.repeat(np.arange(len(found)), [len(boxes) for boxes in found])
+    order = np.argsort(-rows[:, 4], kind="stable")
+    lesions = np.array([np.bincount(boxes[:, 4].astype(int), minlength=classes) for boxes in truth])
+    return Matches(image[order], rows[order, 4], rows[order, 5].astype(int), hits[order], lesions)
+
+
+def ranking_metrics(matches: Matches, weights: np.ndarray) -> Metrics:
+    """mAP over the classes that the images hold."""
+    by_class = [
+        [_average_precision(matches, weights, kind, level) for level in range(len(_IOU_LEVELS))]
+        for kind in range(matches.lesions.shape[1])
+    ]
+    by_level = mean_of_defined(np.array(by_class))
+    return {"map50": by_level[0], "map50_95": by_level.mean(0)}
+
+
+def threshold_metrics(shown: Matches, weights: np.ndarray) -> Metrics:
+    """Counted over all lesions. A hit has the right class and an IoU of at least 0.5."""
+    boxes = weights[:, shown.image]
+    hits, lesions = boxes @ shown.hit[:, 0], weights @ shown.lesions.sum(1)
+    return {
+        "precision": ratio(hits, boxes.sum(1), 0),
+        "recall": ratio(hits, lesions),
+        "f1": ratio(2 * hits, boxes.sum(1) + lesions),
+        "fp_per_image": ratio(boxes.sum(1) - hits, weights.sum(1)),
+    }
+
+
+def best_threshold(matches: Matches) -> float:
+    """The score that gives the highest F1, midway between the last box kept and the first dropped."""
+    if not matches.hit[:, 0].any():
+        return 0.5
+    f1 = matches.hit[:, 0].cumsum() / (np.arange(1, len(matches.score) + 1) + matches.lesions.sum())
+    following = np.append(matches.score[1:], 0)
+    last = int(np.where(following < matches.score, f1, -1).argmax())
+    return float(matches.score[last] + following[last]) / 2
+
+
+def _hits(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each box, best first, takes the free lesion of its class that it overlaps most."""
+    overlaps = box_iou(found, truth) * (found[:, 5:6] == truth[:, 4])
+    levels = np.arange(len(_IOU_LEVELS))
+    hit = np.zeros((len(found), len(levels)), bool)
+    free = np.ones((len(levels), len(truth)), bool)
+    for index in np.flatnonzero((overlaps >= _IOU_LEVELS[0]).any(1)):
+        offered = overlaps[index] * free
+        hit[index] = offered.max(1) >= _IOU_LEVELS
+        free[levels, offered.argmax(1)] &= ~hit[index]
+    return hit
+
+
+def _average_precision(matches: Matches, weights: np.ndarray, kind: int, level: int) -> np.ndarray:
+    lesions = weights @ matches.lesions[:, kind]
+    own = matches.kind == kind
+    hit = np.flatnonzero(matches.hit[own, level])
+    if not len(hit):
+        return np.where(lesions > 0, 0.0, np.nan)
+    counts = weights[:, matches.image[own][: hit[-1] + 1]]
+    hits = counts[:, hit].cumsum(1)
+    precision = ratio(hits, counts.cumsum(1)[:, hit], 0)
+    envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
+    reached = np.searchsorted(_RECALL_LEVELS, ratio(hits, lesions[:, None], 0), side="right")
+    return np.where(lesions > 0, (np.diff(reached, prepend=0) * envelope).sum(1) / len(_RECALL_LEVELS), np.nan)

@@ -1,0 +1,1 @@
+"""The one torch loop of the detector and the classifiers."""

@@ -1,0 +1,38 @@
+"""The loop's parameters. Importing this needs no torch, so a wrong study file is refused at once."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from gbray.options import Options
+
+
+class LoopParams(Options):
+    epochs: int = Field(30, ge=1, le=100_000)
+    patience: int | None = Field(None, ge=1)
+    """End a stage after this many epochs without a better validation score."""
+    batch_size: int = Field(16, ge=1)
+    optimizer: Literal["adamw", "adam", "sgd", "rmsprop"] = "adamw"
+    lr: float = Field(1e-3, gt=0)
+    momentum: float = Field(0.9, gt=0, lt=1)
+    """Adam's first beta, or the momentum of SGD and RMSprop."""
+    weight_decay: float = Field(0.05, ge=0)
+    schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    warmup_epochs: float = Field(1, ge=0)
+    average_weights: bool = True
+    precision: Literal["auto", "bfloat16", "float32"] = "auto"
+
+
+class Augment(Options):
+    """The largest random change of each kind. Zero turns one off."""
+
+    flip: float = Field(0.5, ge=0, le=1)
+    """The chance of a left-right mirror."""
+    scale: float = Field(0.3, ge=0, lt=1)
+    stretch: float = Field(0, ge=0, le=1)
+    translate: float = Field(0.1, ge=0, le=0.5)
+    rotate: float = Field(0, ge=0, le=180)
+    """Degrees."""
+    brightness: float = Field(0.3, ge=0, lt=1)
+    saturation: float = Field(0, ge=0, le=1)
+    hue: float = Field(0, ge=0, le=0.5)

@@ -1,0 +1,90 @@
+"""Moving weights between networks and arrays, and finding pretrained ones."""
+
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from gbray.errors import InputError, suggest
+
+
+def to_arrays(state: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    return {
+        name: (tensor.float() if tensor.is_floating_point() else tensor).detach().cpu().numpy().copy(order="C")
+        for name, tensor in state.items()
+    }
+
+
+def to_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(array) for name, array in arrays.items()}
+
+
+def load_matching(network: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
+    """Load the arrays that fit by name and shape. The rest, such as a new head, keep their random values."""
+    own = network.state_dict()
+    fitting = {name: array for name, array in arrays.items() if name in own and own[name].shape == array.shape}
+    network.load_state_dict(to_tensors(fitting), strict=False)
+
+
+def check_fit(network: nn.Module, arrays: Mapping[str, np.ndarray], source: str) -> None:
+    """Refuse another network's weights, which would otherwise leave this one random without a word."""
+    own = dict(network.named_parameters())
+    fitting = sum(name in arrays and arrays[name].shape == tensor.shape for name, tensor in own.items())
+    if fitting < 0.75 * len(own):
+        raise InputError(f"{source} fits only {fitting} of the network's {len(own)} tensors. Is it for another model?")
+
+
+def existing_file(path: str) -> Path:
+    if not Path(path).is_file():
+        raise InputError(f"The file {path} does not exist.")
+    return Path(path)
+
+
+def read_state(path: str) -> dict[str, np.ndarray]:
+    """A safetensors file, or a torch file that holds tensors alone."""
+    file = existing_file(path)
+    try:
+        state = load_file(file) if file.suffix == ".safetensors" else torch.load(file, "cpu", weights_only=True)
+        return to_arrays(state.get("state_dict", state))
+    except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, AttributeError):
+        raise InputError(f"{path} is not a safetensors file or a plain torch state dict.") from None
+
+
+def check_timm_name(name: str) -> None:
+    import timm
+
+    if not timm.is_model(name):
+        raise InputError(f"params.model: there is no network '{name}'. {suggest(name, timm.list_models())}")
+    if "." in name and name not in timm.list_pretrained():
+        raise InputError(f"params.model: there are no weights '{name}'. {suggest(name, timm.list_pretrained())}")
+
+
+def timm_weights(name: str, weights: str) -> dict[str, np.ndarray]:
+    """`weights` is `pretrained`, `none` or a file. The hub is asked only for a file that is not cached yet."""
+    import timm
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if weights != "pretrained":
+        return {} if weights == "none" else read_state(weights)
+    config = timm.models.get_pretrained_cfg(name)
+    if config is None or not config.hf_hub_id:
+        raise InputError(f"timm has no pretrained {name}. Set params.weights to a file, or to none.")
+    path = try_to_load_from_cache(config.hf_hub_id, "model.safetensors")
+    if not isinstance(path, str):
+        try:
+            path = hf_hub_download(config.hf_hub_id, "model.safetensors", etag_timeout=10)
+        except Exception as error:
+            raise cannot_download(f"model.safetensors of huggingface.co/{config.hf_hub_id}", error) from None
+    return read_state(path)
+
+
+def cannot_download(what: str, error: Exception) -> InputError:
+    return InputError(
+        f"Cannot download {what} ({type(error).__name__}). Fetch it on another machine and set "
+        "params.weights=FILE, or start from random weights with params.weights=none."
+    )
