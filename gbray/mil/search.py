@@ -12,6 +12,8 @@ from sklearn.model_selection import ParameterGrid, StratifiedGroupKFold
 from gbray.errors import InputError, suggest
 from gbray.mil.methods.bags import Bags
 
+Grid = Mapping[str, Sequence[Any]]
+
 
 @dataclass(frozen=True)
 class SearchResult:
@@ -41,7 +43,7 @@ def inner_folds(y: ArrayLike, groups: ArrayLike | None, folds: int, seed: int) -
 
 def search_grid(
     estimator: BaseEstimator,
-    grid: Mapping[str, Sequence[Any]],
+    grid: Grid | Sequence[Grid],
     bags: Sequence[np.ndarray],
     y: ArrayLike,
     groups: ArrayLike | None,
@@ -52,11 +54,7 @@ def search_grid(
 
     All candidates of a fold are fitted on one `Bags`, which remembers kernel matrices, mixtures and the like.
     """
-    known = estimator.get_params()
-    for name in grid:
-        if name not in known:
-            raise InputError(f"The grid names an unknown parameter '{name}'. {suggest(name, known)}")
-    labels, candidates = np.asarray(y), list(ParameterGrid(dict(grid)))
+    labels, candidates = np.asarray(y), _candidates(estimator, grid)
     if len(labels) != len(bags):
         raise InputError(f"There are {len(bags)} bags but {len(labels)} labels.")
     splits = inner_folds(labels, groups, folds, seed)
@@ -73,3 +71,15 @@ def search_grid(
     best = int(scores.argmax())
     refitted = clone(estimator).set_params(**candidates[best]).fit(bags, labels)
     return SearchResult(refitted, candidates[best], float(scores[best]), probabilities[best])
+
+
+def _candidates(estimator: BaseEstimator, grid: Grid | Sequence[Grid]) -> list[dict[str, Any]]:
+    parts = [grid] if isinstance(grid, Mapping) else grid
+    known = estimator.get_params()
+    for part in parts:
+        for name, values in part.items():
+            if name not in known:
+                raise InputError(f"The grid names an unknown parameter '{name}'. {suggest(name, known)}")
+            if not isinstance(values, list | tuple | range | np.ndarray) or len(values) == 0:
+                raise InputError(f"The grid needs a list of values for '{name}', not {values!r}.")
+    return list(ParameterGrid([dict(part) for part in parts]))

@@ -20,12 +20,12 @@ class Method:
 
 
 METHODS = {
-    "mi-vbgmm": Method("MixtureSVM", {"C": [0.3, 1.0, 10.0], "covariance": ["full", "diag"]}),
+    "mi-vbgmm": Method("MixtureSVM", {"C": [0.3, 1.0, 10.0], "components": [16, 32], "covariance": ["full", "diag"]}),
     "mi-svm-instance": Method("InstanceMarginSVM", {"C": [0.1, 1.0, 10.0]}),
     "mi-svm-bag": Method("BagMarginSVM", {"C": [1.0, 10.0, 100.0]}),
-    "mi-graph": Method("GraphKernelSVM", {"C": [1.0, 10.0, 100.0], "gamma": [0.25, 1.0]}),
+    "mi-graph": Method("GraphKernelSVM", {"C": [1.0, 10.0, 100.0], "gamma": [0.25, 1.0], "threshold": [0.5, 1.0]}),
     "citation-knn": Method("CitationKNN", {"references": [2, 5], "citers": [4, 7]}),
-    "apr": Method("AxisParallelRectangle", {"margin": [0.25, 1.0], "tau": [0.9, 0.99, 0.999]}),
+    "apr": Method("AxisParallelRectangle", {"margin": [0.5, 1.0], "tau": [0.99, 0.999], "epsilon": [0.01, 0.1]}),
     "dd": Method("DiverseDensity", {"scale": [1.0, 4.0]}),
     "em-dd": Method("EMDiverseDensity", {"scale": [1.0, 4.0], "concepts": [1, 10]}),
     "attention": Method("AttentionMIL", {"learning_rate": [0.001, 0.005]}),
@@ -33,7 +33,7 @@ METHODS = {
     "sil-knn": Method("VotingKNN", {"neighbours": [5, 15, 45]}),
     "sil-naive-bayes": Method("VotingNaiveBayes", {"smoothing": [1e-6, 1e-2, 1e-1]}),
     "sil-random-forest": Method("VotingForest", {"leaf_size": [1, 10]}),
-    "sil-adaboost": Method("VotingAdaBoost", {"rounds": [50, 200]}),
+    "sil-adaboost": Method("VotingAdaBoost", {"rounds": [50, 200], "learning_rate": [0.3, 1.0]}),
     "sil-cnn": Method("VotingCNN", {"learning_rate": [0.005]}, takes_pixels=True),
 }
 

@@ -48,22 +48,20 @@ def _iterate(bags: Bags, positive: np.ndarray, margin: float) -> tuple[np.ndarra
     """The relevant features, and their values for the positive instances in the tight box."""
     candidates = Bags(bag for bag, is_positive in zip(bags, positive, strict=True) if is_positive)
     negatives = bags.instances[bags.spread(~positive)]
-    # The seed is the instance nearest to the minimax box, whose sides every positive bag reaches.
-    reached = np.array(
-        [
-            candidates.reduce(np.minimum, candidates.instances).max(axis=0),
-            candidates.reduce(np.maximum, candidates.instances).min(axis=0),
-        ]
-    )
-    seed = int(_outside(candidates.instances, reached).clip(0).sum(axis=1).argmin())
     features = np.arange(negatives.shape[1])
     while True:
         values = np.ascontiguousarray(candidates.instances[:, features])
-        covered = values[_grow(values, candidates.edges, seed)]
+        covered = values[_grow(values, candidates.edges, _seed(candidates, values))]
         relevant = _discriminate(_outside(negatives[:, features], covered), margin)
         if len(relevant) in (0, len(features)):
             return features, values[(_outside(values, covered) <= 0).all(axis=1)]
         features = features[relevant]
+
+
+def _seed(bags: Bags, values: np.ndarray) -> int:
+    """The instance nearest to the minimax box, whose sides every positive bag reaches."""
+    reached = np.array([bags.reduce(np.minimum, values).max(axis=0), bags.reduce(np.maximum, values).min(axis=0)])
+    return int(_outside(values, reached).clip(0).sum(axis=1).argmin())
 
 
 def _outside(points: np.ndarray, covered: np.ndarray) -> np.ndarray:
@@ -106,12 +104,13 @@ def _cheapest(values: np.ndarray, start: int, stop: int, box: np.ndarray) -> tup
 
 @numba.njit(cache=True, fastmath=True)
 def _enclose(values: np.ndarray, rows: np.ndarray, left_out: int, box: np.ndarray) -> None:
+    for feature in range(values.shape[1]):
+        box[0, feature] = box[1, feature] = values[rows[1 if left_out == 0 else 0], feature]
     for position, row in enumerate(rows):
         if position != left_out:
             for feature in range(values.shape[1]):
-                value = values[row, feature]
-                box[0, feature] = min(box[0, feature], value) if position else value
-                box[1, feature] = max(box[1, feature], value) if position else value
+                box[0, feature] = min(box[0, feature], values[row, feature])
+                box[1, feature] = max(box[1, feature], values[row, feature])
 
 
 @numba.njit(cache=True)
@@ -131,7 +130,7 @@ def _grow(values: np.ndarray, edges: np.ndarray, seed: int) -> np.ndarray:
         changed = True
         while changed:
             changed = False
-            for earlier in range(1, step + 1):
+            for earlier in range(step + 1):
                 _enclose(values, chosen[: step + 1], earlier, box)
                 row, growth = _cheapest(values, edges[owners[earlier]], edges[owners[earlier] + 1], box)
                 if growth < 0.9999 * _cheapest(values, chosen[earlier], chosen[earlier] + 1, box)[1]:

@@ -4,9 +4,7 @@ import numpy as np
 
 from gbray.mil.methods.bags import Bags
 from gbray.mil.methods.base import InstanceClassifier
-from gbray.mil.methods.svm import KernelMachine
-
-MAX_ROUNDS = 50
+from gbray.mil.methods.svm import MAX_ROUNDS, KernelMachine
 
 
 class InstanceMarginSVM(KernelMachine, InstanceClassifier):

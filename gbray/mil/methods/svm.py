@@ -13,6 +13,7 @@ from gbray.mil.methods.kernels import gaussian_sum, kernel_matrix, total_varianc
 
 TOLERANCE = 5e-3  # in units of the margin
 MAX_SWEEPS = 2000
+MAX_ROUNDS = 50  # of relabelling in mi-SVM, and of choosing witnesses in MI-SVM
 LOG_ODDS_AT_MARGIN = 2.0
 
 
@@ -167,4 +168,11 @@ def _instances_and_centroids(bags: Bags) -> tuple[np.ndarray, float]:
 
 
 def _instance_kernel(bags: Bags, kernel: str, width: float) -> np.ndarray:
-    return kernel_matrix(bags.shared(_instances_and_centroids)[0], kernel, width)
+    matrix = kernel_matrix(bags.shared(_instances_and_centroids)[0], kernel, width)
+    # Centroids belong in the kernel's space. A mean of features is smoother than any instance, and an RBF machine
+    # would learn that smoothness instead of the witnesses.
+    count = len(bags.instances)
+    means = np.array([strip.mean(axis=0) for strip in bags.split(matrix[:count, :count])])
+    matrix[count:, :count], matrix[:count, count:] = means, means.T
+    matrix[count:, count:] = bags.reduce(np.add, means, axis=1) / bags.sizes
+    return matrix
