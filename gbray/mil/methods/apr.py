@@ -10,6 +10,8 @@ from gbray.mil.methods.bags import Bags
 from gbray.mil.methods.base import InstanceClassifier
 from gbray.mil.methods.kernels import total_variance
 
+EXTRA_SEEDS = 8
+
 
 class AxisParallelRectangle(InstanceClassifier):
     """Grows a tight box about one instance of each positive bag, keeps the features that exclude negative instances,
@@ -51,17 +53,24 @@ def _iterate(bags: Bags, positive: np.ndarray, margin: float) -> tuple[np.ndarra
     features = np.arange(negatives.shape[1])
     while True:
         values = np.ascontiguousarray(candidates.instances[:, features])
-        covered = values[_grow(values, candidates.edges, _seed(candidates, values))]
+        grown = [values[_grow(values, candidates.edges, seed)] for seed in _seeds(candidates, values)]
+        covered = min(grown, key=lambda rows: np.ptp(rows, axis=0).sum())
         relevant = _discriminate(_outside(negatives[:, features], covered), margin)
         if len(relevant) in (0, len(features)):
             return features, values[(_outside(values, covered) <= 0).all(axis=1)]
         features = features[relevant]
 
 
-def _seed(bags: Bags, values: np.ndarray) -> int:
-    """The instance nearest to the minimax box, whose sides every positive bag reaches."""
+def _seeds(bags: Bags, values: np.ndarray) -> list[int]:
+    """The instance nearest to the minimax box, whose sides every positive bag reaches, then the smallest bag's nearest.
+
+    Growth is greedy and stays by its seed, which may be background; a whole bag is sure to hold a true positive.
+    """
     reached = np.array([bags.reduce(np.minimum, values).max(axis=0), bags.reduce(np.maximum, values).min(axis=0)])
-    return int(_outside(values, reached).clip(0).sum(axis=1).argmin())
+    distances = _outside(values, reached).clip(0).sum(axis=1)
+    smallest = bags.sizes.argmin()
+    nearest = bags.edges[smallest] + np.argsort(bags.split(distances)[smallest])[:EXTRA_SEEDS]
+    return [int(distances.argmin()), *nearest.tolist()]
 
 
 def _outside(points: np.ndarray, covered: np.ndarray) -> np.ndarray:
