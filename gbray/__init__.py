@@ -1,1 +1,39 @@
-"""gbray."""
+"""Searched, tested and registered models from small medical image sets."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from gbray.errors import InputError, StudyFailedError
+
+if TYPE_CHECKING:
+    from gbray.model import Model
+    from gbray.report.summary import Summary
+
+__all__ = ["InputError", "StudyFailedError", "load", "run"]
+
+
+def run(*arguments: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, **settings: Any) -> "Summary":
+    """Run a study, or resume it, and register its winner. Progress goes to standard error.
+
+    `arguments` are those of `gbray run`: a study file, then `key=value` overrides. `settings` are the file's keys.
+
+    >>> gbray.run("study.yaml", "params.epochs=5")
+    >>> gbray.run(task="detect", data="scans/manifest.csv", params={"epochs": 5}).test["map50"]
+    """
+    from gbray.study.document import read_document
+    from gbray.study.spec import parse_study
+
+    words = [os.fspath(argument) for argument in arguments]
+    file = words.pop(0) if words and ("=" not in words[0] or os.path.isfile(words[0])) else None  # noqa: PTH113
+    study = parse_study(read_document(file, words, settings))
+
+    from gbray.study.runner import run_study
+
+    return run_study(study, out and os.fspath(out))
+
+
+def load(model: str | os.PathLike[str]) -> "Model":
+    """Load a model folder, a registered name's champion, `name@alias` or `name/3`."""
+    from gbray.tracking.locate import load_model
+
+    return load_model(os.fspath(model))

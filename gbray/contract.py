@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from typing import Any, ClassVar, Generic
 
 import numpy as np
@@ -49,6 +50,16 @@ class Step:
     """Work relative to the task's other steps, for the estimate of the time left."""
     ranks: bool = True
     """Whether its score tells good configurations from weak ones."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The parameters that say where a chain's initial weights come from."""
+
+    model: str
+    weights: str
+    init: str | None = None
+    """A gbray model to fine-tune, which takes the place of the other two."""
 
 
 class Monitor:
@@ -140,6 +151,12 @@ class Task(ABC, Generic[OptionsT]):
     """The validation metric that chooses configurations and the winner. Higher is better."""
     libraries: ClassVar[tuple[str, ...]]
     """The packages whose versions decide a stage's result."""
+    heavy_modules: ClassVar[tuple[str, ...]] = ()
+
+    def warm_up(self) -> None:
+        """Import the heavy libraries, so that the first stage's compute time does not include them."""
+        for module in self.heavy_modules:
+            import_module(module)
 
     def load(self, source: Source) -> Dataset:
         return load_dataset(source)
@@ -158,7 +175,10 @@ class Task(ABC, Generic[OptionsT]):
     def steps(self, params: OptionsT) -> list[Step]: ...
 
     @abstractmethod
-    def initial(self, params: OptionsT) -> Weights:
+    def origin(self, params: OptionsT) -> Origin: ...
+
+    @abstractmethod
+    def initial(self, origin: Origin) -> Weights:
         """The starting point of a chain. Runs where the study is launched, so workers need no files or network."""
 
     @abstractmethod

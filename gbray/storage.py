@@ -35,6 +35,17 @@ def read(uri: str) -> bytes:
         return _s3().get_object(**_address(uri))["Body"].read()
 
 
+def exists(uri: str) -> bool:
+    if not is_s3(uri):
+        return os.path.isfile(uri)  # noqa: PTH113 (unlike pathlib, it takes any text)
+    try:
+        with _s3_errors():
+            _s3().head_object(**_address(uri))
+    except FileNotFoundError:
+        return False
+    return True
+
+
 def write(uri: str, content: bytes) -> None:
     """Replace the file, so that a reader sees all of the old content or all of the new."""
     if is_s3(uri):
@@ -71,7 +82,9 @@ def list_files(folder: str) -> list[str]:
     """Every file below the folder, relative to it and sorted. Empty when there is no such folder."""
     if not is_s3(folder):
         walk = os.walk(folder, followlinks=True)
-        return sorted((Path(parent) / name).relative_to(folder).as_posix() for parent, _, names in walk for name in names)
+        return sorted(
+            (Path(parent) / name).relative_to(folder).as_posix() for parent, _, names in walk for name in names
+        )
     address = _address(folder + "/")
     with _s3_errors():
         pages = _s3().get_paginator("list_objects_v2").paginate(Bucket=address["Bucket"], Prefix=address["Key"])

@@ -170,7 +170,9 @@ class Splitter:
         counts = Counter((group.stratum, side) for group, side in assigned.items())
         totals = Counter(assigned.values())
         whole = sum(shares.values())
-        for group in sorted(set(groups) - set(assigned), key=lambda one: (one.stratum, hash_values(name, one.patients))):
+        for group in sorted(
+            set(groups) - set(assigned), key=lambda one: (one.stratum, hash_values(name, one.patients))
+        ):
             have = {side: counts[group.stratum, side] for side in shares}
             size = sum(have.values()) + 1
             need = {side: (not have[side], size * shares[side] / whole - have[side], -totals[side]) for side in shares}

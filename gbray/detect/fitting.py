@@ -33,7 +33,11 @@ def fit_stage(job: Job) -> Fitted:
 
     lesson = DetectLesson(shelve(job.train, job.seed), shelve(job.val, 0) if job.val else None, len(names), params)
     course = train(network, lesson, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
-    settings = {"architecture": start.settings["architecture"], "image_size": params.image_size, "resize": params.resize}
+    settings = {
+        "architecture": start.settings["architecture"],
+        "image_size": params.image_size,
+        "resize": params.resize,
+    }
     weights = Weights(settings | {"threshold": job.settled.get("threshold", 1.0)}, to_arrays(network.state_dict()))
     if not job.val:
         return Fitted(weights, curves=course.curves)

@@ -50,7 +50,9 @@ class _Pyramid(nn.Module):
             reductions = self.backbone.feature_info.reduction()
             self.levels = [reductions.index(stride) for stride in _STRIDES]
         except (RuntimeError, ValueError):
-            raise InputError(f"params.model: {name} has no feature maps at strides 8, 16 and 32. Choose a CNN.") from None
+            raise InputError(
+                f"params.model: {name} has no feature maps at strides 8, 16 and 32. Choose a CNN."
+            ) from None
         if getattr(self.backbone, "output_fmt", "NCHW") != "NCHW":
             raise InputError(f"params.model: {name} is built for one input size. Choose a CNN.")
         for statistic in ("mean", "std"):

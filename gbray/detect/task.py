@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gbray.contract import Classes, Fitted, Job, Predictor, Step, Task, Verdict, Weights, choose_positive
+from gbray.contract import Classes, Fitted, Job, Origin, Predictor, Step, Task, Verdict, Weights, choose_positive
 from gbray.data.dataset import DataError, Dataset, Problem, Sample
 from gbray.detect.params import DetectParams, FitParams
 from gbray.detect.scoring import measure
@@ -17,6 +17,7 @@ class DetectTask(Task[DetectParams]):
     params_type = DetectParams
     metric = "map50"
     libraries = ("torch", "timm", "ultralytics")
+    heavy_modules = ("gbray.detect.fitting", "timm")
 
     def classes(self, dataset: Dataset, positive: str | None) -> Classes:
         counts = Counter(mark.label for sample in dataset.samples for mark in sample.marks)
@@ -43,10 +44,13 @@ class DetectTask(Task[DetectParams]):
         stages = [shared | stage.model_dump(exclude_none=True) for stage in params.curriculum]
         return [Step(stage["view"], stage, stage["epochs"] * (stage["image_size"] / 256) ** 2) for stage in stages]
 
-    def initial(self, params: DetectParams) -> Weights:
+    def origin(self, params: DetectParams) -> Origin:
+        return Origin(params.model, params.weights, params.init)
+
+    def initial(self, origin: Origin) -> Weights:
         from gbray.detect.initial import initial_weights
 
-        return initial_weights(params.model, params.weights)
+        return initial_weights(origin.model, origin.weights)
 
     def fit(self, job: Job) -> Fitted:
         from gbray.detect.fitting import fit_stage

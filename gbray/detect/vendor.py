@@ -12,7 +12,11 @@ _settings_folder = tempfile.mkdtemp(prefix="gbray-yolo-")
 atexit.register(shutil.rmtree, _settings_folder, ignore_errors=True)
 _before = dict(os.environ)
 os.environ.update(
-    YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0", YOLO_CONFIG_DIR=_settings_folder, ULTRALYTICS_SAFE_LOAD="1"
+    YOLO_OFFLINE="1",
+    YOLO_AUTOINSTALL="0",
+    YOLO_VERBOSE="0",
+    YOLO_CONFIG_DIR=_settings_folder,
+    ULTRALYTICS_SAFE_LOAD="1",
 )
 _open_image = Image.open
 
@@ -31,11 +35,11 @@ if "OMP_NUM_THREADS" not in _before:
 __all__ = [
     "GITHUB_ASSETS_NAMES",
     "GITHUB_ASSETS_REPO",
-    "TorchVision",
     "Conv",
     "Detect",
     "DetectionModel",
     "RTDETRDetectionModel",
+    "TorchVision",
     "non_max_suppression",
     "torch_safe_load",
     "xywh2xyxy",

@@ -60,7 +60,9 @@ class _Depthwise(torch.autograd.Function):
             sums = np.zeros((*weight.shape[2:], len(weight)), np.float32)
             # An image at a time stays in the cache.
             for image, slope in zip(images.permute(0, 2, 3, 1), gradient.permute(0, 2, 3, 1), strict=True):
-                _accumulate(image.detach().float().contiguous().numpy(), slope.float().contiguous().numpy(), stride, sums)
+                _accumulate(
+                    image.detach().float().contiguous().numpy(), slope.float().contiguous().numpy(), stride, sums
+                )
             for_weight = torch.from_numpy(sums).permute(2, 0, 1)[:, None].to(weight.dtype)
         return for_images, for_weight, None
 

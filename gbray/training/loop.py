@@ -121,7 +121,11 @@ def make_optimizer(network: nn.Module, params: LoopParams) -> torch.optim.Optimi
 
 
 def _update(
-    network: nn.Module, optimizer: torch.optim.Optimizer, lesson: Lesson, batch: tuple[Tensor, Tensor], params: LoopParams
+    network: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    lesson: Lesson,
+    batch: tuple[Tensor, Tensor],
+    params: LoopParams,
 ) -> dict[str, Tensor]:
     (inputs, targets), weight = workers.own_share(batch)
     with mixed_precision(lesson.device, params.precision):

@@ -1,0 +1,1 @@
+"""A study's results, for people and for programs."""

@@ -1,0 +1,71 @@
+"""A chain is one configuration's stages on one split and seed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gbray.contract import Step
+from gbray.data.splits import Split
+from gbray.hashing import hash_values
+from gbray.study.inputs import Inputs
+from gbray.study.stages import Record, Stage, code_key
+
+State = Literal["running", "finished", "dropped", "failed"]
+_TEST_COST = 0.1
+
+
+@dataclass(eq=False)
+class Chain:
+    arm: str
+    split: Split
+    trial: int
+    seed: int
+    searched: dict[str, Any]
+    params: Any
+    stages: list[Stage]
+    test: Stage
+    """Runs only if this configuration is its arm's choice."""
+    records: list[Record] = field(default_factory=list)
+    """Of the stages finished so far."""
+    state: State = "running"
+    error: str = ""
+
+    @property
+    def val(self) -> dict[str, float]:
+        return self.records[-1].val
+
+    @property
+    def seconds(self) -> float:
+        return sum(record.seconds for record in self.records)
+
+    @property
+    def label(self) -> str:
+        fold = f"fold {self.split.fold}" if self.split.fold else ""
+        parts = [self.arm, fold if self.split.test else "refit", f"trial {self.trial}" if self.searched else ""]
+        return ", ".join([*filter(None, parts), f"seed {self.seed}"])
+
+
+def make_chain(
+    inputs: Inputs,
+    arm: str,
+    split: Split,
+    trial: int,
+    seed: int,
+    searched: dict[str, Any],
+    settled: Sequence[Mapping[str, float]] = (),
+) -> Chain:
+    """A training stage's key leaves out the test patients, and a test stage's leaves out their labels."""
+    task, dataset = inputs.study.method, inputs.dataset
+    params = inputs.params_of(arm, searched)
+    initial = inputs.initial[task.origin(params)].key
+    content = [[sample.key for sample in dataset.take(side)] for side in (split.train, split.val)]
+    setting = hash_values(code_key(inputs.study.task), content, inputs.classes.names, seed)
+    stages: list[Stage] = []
+    for index, step in enumerate(task.steps(params)):
+        parent, fixed = stages[-1].key if stages else None, dict(settled[index]) if settled else {}
+        key = hash_values(setting, step.params, parent, initial, fixed)
+        stages.append(Stage(key, step, seed, initial, parent, split.train, split.val, settled=fixed))
+    shown = [(sample.digest, [box for box, _ in sample.marks]) for sample in dataset.take(split.test)]
+    key = hash_values(stages[-1].key, shown, inputs.classes.negative)
+    test = Stage(key, Step("test", {}, _TEST_COST), seed, parent=stages[-1].key, test=split.test)
+    return Chain(arm, split, trial, seed, searched, params, stages, test)

@@ -1,0 +1,97 @@
+"""Connecting to Ray, or starting a private one that stays on loopback."""
+
+import logging
+import os
+import secrets
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import ray
+from ray._private import ray_constants
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from gbray import storage
+from gbray.errors import InputError
+from gbray.training.allocator import ALLOCATOR_SETTINGS
+
+_EMBEDDED_SETTINGS = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+}
+
+
+@contextmanager
+def connected() -> Iterator[None]:
+    """Use the Ray that the caller has initialised, or the one at RAY_ADDRESS, or else an embedded one."""
+    if ray.is_initialized():
+        yield
+        return
+    variables = {name: value for name, value in ALLOCATOR_SETTINGS.items() if name not in os.environ}
+    try:
+        if os.environ.get("RAY_ADDRESS"):
+            _join(variables)
+            yield
+        else:
+            with _embedded(variables):
+                yield
+    finally:
+        ray.shutdown()
+
+
+def check_shared(root: str) -> None:
+    """Refuse at once a folder that some node cannot see, rather than after that node has trained."""
+    here = ray.get_runtime_context().get_node_id()
+    others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here and node["Resources"].get("CPU")]
+    if storage.is_s3(root) or not others:
+        return
+    marker = f"{root}/.probe-{uuid.uuid4().hex}"
+    storage.write(marker, b"")
+    probe = ray.remote(num_cpus=0)(storage.exists)
+    try:
+        places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in others]
+        if not all(ray.get([probe.options(scheduling_strategy=place).remote(marker) for place in places])):
+            raise InputError(f"Some nodes cannot see {root}. Set storage= to an s3:// prefix or a shared mount.")
+    finally:
+        storage.remove(marker)
+
+
+def _join(variables: dict[str, str]) -> None:
+    try:
+        _init(None, variables)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"Cannot join the Ray cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']}: {error}") from None
+
+
+@contextmanager
+def _embedded(variables: dict[str, str]) -> Iterator[None]:
+    # Ray loads its token once in a process, so a second study must find the same one.
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    with (
+        tempfile.TemporaryDirectory(prefix="gbray-ray-") as private_home,
+        mock.patch.dict(os.environ, _EMBEDDED_SETTINGS),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
+        # Ray's head asks cloud metadata addresses where it runs, unless it finds this file in its home.
+        Path(private_home, "ray_bootstrap_config.yaml").write_text("{}")
+        variables |= {"HOME": str(Path.home())}
+        user_base = os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local"))
+        with mock.patch.dict(os.environ, HOME=private_home, PYTHONUSERBASE=user_base):
+            _init("local", variables, include_dashboard=False)
+        yield
+
+
+def _init(address: str | None, variables: dict[str, str], include_dashboard: bool | None = None) -> None:
+    # Under `uv run`, Ray would upload the working directory, patient images and all.
+    with mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
+        ray.init(
+            address,
+            runtime_env={"env_vars": variables},
+            include_dashboard=include_dashboard,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )

@@ -1,0 +1,110 @@
+"""All that a study needs before Ray starts: its data, classes, initial weights and splits."""
+
+import json
+import secrets
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from gbray import storage
+from gbray.contract import Classes, Origin, Weights
+from gbray.data.dataset import Dataset
+from gbray.data.splits import Sides, Split, Splitter
+from gbray.errors import InputError
+from gbray.hashing import hash_values
+from gbray.model import Model, Seen
+from gbray.study.spec import Study
+from gbray.study.stages import code_key
+from gbray.tracking.locate import load_model
+
+
+@dataclass(frozen=True)
+class Inputs:
+    study: Study
+    dataset: Dataset
+    classes: Classes
+    initial: dict[Origin, Weights]
+    inherited: dict[str, Model]
+    """The models that `params.init` names."""
+    splits: list[Split]
+
+    @cached_property
+    def key(self) -> str:
+        """The same for the same question on the same data, wherever that lies and whatever runs it."""
+        question = self.study.model_dump(mode="json", exclude={"data", "resources", "storage"})
+        starts = sorted(weights.key for weights in self.initial.values())
+        splits = [vars(split) for split in self.splits]
+        return hash_values(question, list(self.study.arms), self.dataset.key, starts, splits, code_key(self.study.task))
+
+    def params_of(self, arm: str, searched: dict[str, Any]) -> Any:
+        """A fine-tuned model keeps its preprocessing, unless the study sets its own."""
+        params = self.study.params_of(arm, searched)
+        model = self.inherited.get(self.study.method.origin(params).init or "")
+        unset = type(params).model_fields.keys() - params.model_fields_set
+        kept = {name: value for name, value in model.card.settings.items() if name in unset} if model else {}
+        return params.model_copy(update=kept)
+
+    def seen_before(self, params: Any) -> Seen:
+        model = self.inherited.get(self.study.method.origin(params).init or "")
+        return model.card.seen if model else Seen(salt=secrets.token_hex(16))
+
+
+def storage_root(study: Study) -> str:
+    return study.storage or str(storage.home())
+
+
+def gather_inputs(study: Study) -> Inputs:
+    task = study.method
+    dataset = task.load(study.data)
+    classes = task.classes(dataset, study.positive)
+    origins = _origins(study)
+    inherited = {origin.init: _model_to_tune(origin.init, study.task) for origin in origins if origin.init}
+    initial = {origin: inherited[origin.init].weights if origin.init else task.initial(origin) for origin in origins}
+    seen = set[int]().union(*(model.card.seen.among(dataset.samples) for model in inherited.values()))
+    return Inputs(study, dataset, classes, initial, inherited, _draw_splits(study, dataset, classes, seen))
+
+
+def _origins(study: Study) -> set[Origin]:
+    origins = set()
+    for arm in study.arms:
+        # The network and its weights may both be searched, so every pairing can come up.
+        own = {study.method.origin(params) for params in study.variants(arm)}
+        origins |= {Origin(one.model, two.weights, three.init) for one in own for two in own for three in own}
+    return origins
+
+
+def _model_to_tune(reference: str, task: str) -> Model:
+    model = load_model(reference)
+    if model.card.task != task:
+        raise InputError(f"params.init: {reference} is a {model.card.task} model, and this study's task is {task}.")
+    return model
+
+
+def _draw_splits(study: Study, dataset: Dataset, classes: Classes, seen: set[int]) -> list[Split]:
+    uri = f"{storage_root(study)}/studies/{study.title}/sides.json"
+    try:
+        sides: Sides = json.loads(storage.read(uri)) if storage.exists(uri) else {}
+        splits = Splitter(dataset, study.split, sides, seen).draw(study.seeds)
+        for split in splits:
+            _check_classes(study, dataset, classes, split)
+        storage.write(uri, json.dumps(sides).encode())
+    except (OSError, json.JSONDecodeError) as error:
+        raise InputError(f"Cannot use the study's storage at {uri}: {error}") from None
+    return splits
+
+
+def _check_classes(study: Study, dataset: Dataset, classes: Classes, split: Split) -> None:
+    where = f" of fold {split.fold}" if split.fold else ""
+    if not split.test:
+        raise InputError(f"The test set{where} is empty. Add patients, or mark some as test in the split column.")
+    patients = Counter(
+        name for name, _ in {(name, one.patient) for one in dataset.samples for name in study.method.classes_in(one)}
+    )
+    for side, indices in (("training", split.train), ("validation", split.val)):
+        present = set[str]().union(*map(study.method.classes_in, dataset.take(indices)))
+        for name in sorted(set(classes.names) - present):
+            raise InputError(
+                f"Too few patients for the split: the {side} set{where} has none of the class '{name}', "
+                f"which has {patients[name]} in all. Add patients, merge the class with another, or leave it out."
+            )

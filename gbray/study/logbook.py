@@ -1,0 +1,67 @@
+"""What MLflow is told of a study. No path, file name or patient id gets through here."""
+
+from pathlib import PurePath
+from typing import Any
+
+from gbray.hashing import hash_values
+from gbray.study.chains import Chain
+from gbray.study.document import flatten
+from gbray.study.inputs import Inputs
+from gbray.study.plan import Outcome, Plan
+from gbray.tracking.runs import StudyRun, Trial, TrialStage
+
+
+class Logbook:
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs, study = inputs, inputs.study
+        samples = inputs.dataset.samples
+        params = {
+            "task": study.task,
+            "data_hash": inputs.dataset.key,
+            "images": len(samples),
+            "patients": len({sample.patient for sample in samples}) if inputs.dataset.has_patients else "no ids",
+            "classes": ", ".join(inputs.classes.names),
+            "positive": inputs.classes.positive,
+            "arms": ", ".join(study.arms),
+            "seeds": list(study.seeds),
+            "split": study.split.model_dump(exclude_none=True),
+            "trials": study.trials if study.search else 1,
+            "search": {name: str(values.model_dump(exclude_none=True)) for name, values in study.search.items()},
+        }
+        self.run = StudyRun(study.title, inputs.key, flatten(params))
+        self._logged: dict[Chain, tuple[int, str]] = {}
+
+    def update(self, plan: Plan) -> None:
+        for chain in plan.chains:
+            now = len(chain.records), chain.state
+            if now != self._logged.get(chain, (0, "running")):
+                self.run.log_trial(self._trial(chain))
+                self._logged[chain] = now
+
+    def mark_choices(self, outcome: Outcome) -> None:
+        for chain in (chain for chains in outcome.finalists.values() for chain in chains):
+            self.run.mark(_key(chain), "finalist")
+        self.run.mark(_key(outcome.winner), "winner")
+
+    def _trial(self, chain: Chain) -> Trial:
+        params = {"arm": chain.arm, "seed": chain.seed, "trial": chain.trial, "data_hash": self.inputs.dataset.key}
+        params |= {"fold": chain.split.fold} if chain.split.fold else {}
+        params |= {name: _readable(value) for name, value in flatten(chain.params.model_dump(mode="json")).items()}
+        stages = [TrialStage(record.started, record.seconds, record.curves) for record in chain.records]
+        val = chain.val if chain.records else {}
+        return Trial(_key(chain), chain.label, params, stages, val, chain.state, chain.error)
+
+
+def _key(chain: Chain) -> str:
+    return hash_values(chain.label, chain.stages[-1].key)
+
+
+def _readable(value: Any) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return " > ".join(" ".join(_parts(item)) for item in value)
+    return PurePath(value).name if isinstance(value, str) and PurePath(value).is_absolute() else value
+
+
+def _parts(block: dict[str, Any]) -> list[str]:
+    first, *rest = block.items()
+    return [str(first[1]), *(f"{name}={value}" for name, value in rest if value is not None)]

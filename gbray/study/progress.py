@@ -1,0 +1,76 @@
+"""Progress for whoever watches: a live bar in a terminal, plain lines in a job's log."""
+
+import time
+from datetime import timedelta
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from gbray.study.schedule import Schedule
+
+_SECONDS_BETWEEN_LINES = 20
+_MOST_LIVE_STAGES = 8
+
+
+class Progress:
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.live = Live(console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
+        self.last_line = time.monotonic()
+        self.baseline: tuple[float, float] | None = None
+        self.told: set[str] = set()
+        self.told_tracebacks = 0
+
+    def __enter__(self) -> "Progress":
+        if self.console.is_terminal:
+            self.live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.live.stop()
+
+    def update(self, schedule: Schedule) -> None:
+        self._tell_news(schedule)
+        share, left = self._estimate(schedule)
+        headline = f"{share:.0%} done, " + (f"about {timedelta(seconds=round(left))} left" if left else "starting")
+        stages = [self._describe(schedule, key) for key, figures in schedule.running.items() if figures]
+        if self.console.is_terminal:
+            lines = map(Text, [headline, *stages[:_MOST_LIVE_STAGES]])
+            self.live.update(Group(ProgressBar(total=1, completed=share, width=60), *lines))
+        elif stages and time.monotonic() - self.last_line > _SECONDS_BETWEEN_LINES:
+            self.last_line = time.monotonic()
+            self.console.print(f"{headline}; {stages[0]}" + (f"; {len(stages) - 1} more running" if stages[1:] else ""))
+
+    def _tell_news(self, schedule: Schedule) -> None:
+        for text in schedule.tracebacks[self.told_tracebacks :]:
+            self.console.print(f"Attempt failed: {text.splitlines()[0]}")
+        self.told_tracebacks = len(schedule.tracebacks)
+        news = set(schedule.ran) - self.told
+        self.told |= news
+        metric = schedule.plan.study.method.metric
+        for chain in schedule.plan.chains if news else ():
+            for stage, record in zip(chain.stages, chain.records, strict=False):
+                if stage.key in news:
+                    news.remove(stage.key)
+                    score = "" if record.score is None else f", validation {metric} {record.score:.3f}"
+                    self.console.print(f"Finished {chain.label}: {stage.step.name} in {record.seconds:.0f} s{score}")
+
+    def _estimate(self, schedule: Schedule) -> tuple[float, float | None]:
+        """The share of the work that is done, and the seconds left at the pace since the first report."""
+        plan = schedule.plan
+        done = sum(stage.step.cost for chain in plan.chains for stage in chain.stages[: len(chain.records)])
+        done += sum(plan.wanted[key][0].step.cost * one.get("progress", 0) for key, one in schedule.running.items())
+        total = max(plan.expected_cost(), done / 0.99)
+        if self.baseline is None and (schedule.ran or any(schedule.running.values())):
+            self.baseline = time.monotonic(), done
+        if self.baseline is None or done <= self.baseline[1]:
+            return done / total, None
+        return done / total, (total - done) * (time.monotonic() - self.baseline[0]) / (done - self.baseline[1])
+
+    def _describe(self, schedule: Schedule, key: str) -> str:
+        (stage, chain), figures = schedule.plan.wanted[key], schedule.running[key]
+        metric = schedule.plan.study.method.metric
+        score = f", validation {metric} {figures[f'val_{metric}']:.3f}" if f"val_{metric}" in figures else ""
+        return f"{chain.label}: {stage.step.name} at {figures['progress']:.0%}{score}"

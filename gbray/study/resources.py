@@ -1,0 +1,71 @@
+"""How much of the cluster each trial gets."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import ray
+
+from gbray.errors import InputError
+from gbray.study.spec import Resources
+
+_MOST_CPUS = 16
+_MOST_CPUS_BESIDE_A_GPU = 4
+_MOST_AUTOSCALED_NODES = 1000
+
+
+@dataclass(frozen=True)
+class Node:
+    cpus: float
+    gpus: float = 0
+
+
+@dataclass(frozen=True)
+class Share:
+    cpus: float
+    gpus: float
+    at_once: int
+
+
+def possible_nodes() -> list[Node]:
+    """The nodes that are up, or all that the autoscaler may start."""
+    config = ray._private.state.state.get_cluster_config()
+    shapes = [
+        group.resources
+        for group in (config.node_group_configs if config else ())
+        for _ in range(_MOST_AUTOSCALED_NODES if group.max_count < 0 else group.max_count)
+    ]
+    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    choices = [[Node(shape.get("CPU", 0), shape.get("GPU", 0)) for shape in group] for group in (alive, shapes)]
+    return max(choices, key=lambda nodes: sum(node.cpus for node in nodes))
+
+
+def fit_share(asked: Resources, nodes: Sequence[Node], width: int) -> Share:
+    """Spread `width` trials that can run side by side over the cluster. Refuses what it can never give."""
+    total_gpus = sum(node.gpus for node in nodes if node.cpus)
+    gpus = asked.gpus
+    if gpus is None:
+        # Fractions do not cap memory, so no more than two trials share a card unless the study says so.
+        gpus = 0.0 if not total_gpus else 1.0 if width <= total_gpus else 0.5
+    usable = [node for node in nodes if node.cpus and (node.gpus or not gpus)]
+    cpus = asked.cpus or _fit_cpus(usable, gpus, width)
+    at_once = sum(int(min(node.cpus / cpus, _on_cards(node, gpus)) + 1e-9) for node in usable)
+    if not at_once:
+        raise InputError(
+            f"resources: a trial needs {cpus:g} CPUs and {gpus:g} GPUs on one node, and the cluster can give no more than "
+            f"{max(node.cpus for node in nodes):g} CPUs and {max(node.gpus for node in nodes):g} GPUs on any."
+        )
+    return Share(cpus, gpus, at_once)
+
+
+def _on_cards(node: Node, gpus: float) -> float:
+    return node.gpus * int(1 / gpus + 1e-9) if gpus else math.inf
+
+
+def _fit_cpus(nodes: Sequence[Node], gpus: float, width: int) -> float:
+    if not nodes:
+        return 1
+    if gpus:
+        each = min(_MOST_CPUS_BESIDE_A_GPU, *(node.cpus / _on_cards(node, gpus) for node in nodes))
+        return math.floor(each) or math.floor(each * 100) / 100
+    return max(1, min(_MOST_CPUS, sum(node.cpus for node in nodes) // width, *(node.cpus for node in nodes)))

@@ -1,0 +1,124 @@
+"""Registered models, their versions and aliases."""
+
+import re
+import tempfile
+import warnings
+from collections.abc import Mapping
+from importlib.metadata import requires, version
+from pathlib import Path
+
+import mlflow
+from mlflow import MlflowClient
+from mlflow.entities import LoggedModel, LoggedModelOutput, Metric
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+
+import gbray
+from gbray.errors import InputError, suggest
+from gbray.model import Model
+from gbray.tracking import pyfunc
+from gbray.tracking.store import open_client
+
+CHAMPION = "champion"
+CANDIDATE = "candidate"
+
+
+def register(
+    client: MlflowClient, run_id: str, model: Model, description: str, tags: Mapping[str, str], metrics: list[Metric]
+) -> int:
+    """Register the run's winner once. It becomes the candidate, and the champion only if there is none."""
+    name = model.card.name
+    try:
+        client.create_registered_model(name, tags={"task": model.card.task})
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    earlier = client.search_model_versions(f"name = '{name}' and tags.weights = '{model.weights.key}'")
+    registered = next((one for one in earlier if one.run_id == run_id), None)
+    if registered is None:
+        logged = _log_model(client, run_id, model, metrics)
+        tags = {**tags, "weights": model.weights.key}
+        registered = client.create_model_version(
+            name, logged.artifact_location, run_id, dict(tags), description=description, model_id=logged.model_id
+        )
+    client.set_registered_model_alias(name, CANDIDATE, registered.version)
+    if CHAMPION not in client.get_registered_model(name).aliases:
+        client.set_registered_model_alias(name, CHAMPION, registered.version)
+    return int(registered.version)
+
+
+def load_registered(reference: str) -> Model:
+    client = open_client()
+    return _download(client, _find(client, reference))
+
+
+def promote(name: str, number: int) -> None:
+    """Make a version the champion, once it has been seen to load."""
+    client = open_client()
+    _download(client, _find(client, f"{name}/{number}"))
+    client.set_registered_model_alias(name, CHAMPION, str(number))
+
+
+def _find(client: MlflowClient, reference: str) -> ModelVersion:
+    parts = re.fullmatch(r"(.*?)(?:@([^@/]+)|/(\d{1,9}))?", reference, re.DOTALL)
+    name, alias, number = parts.groups() if parts else (reference, None, None)
+    try:
+        aliases = client.get_registered_model(name).aliases
+    except MlflowException:
+        names = [model.name for model in client.search_registered_models(max_results=1000)]
+        hint = suggest(name, names) if names else "No model is registered yet."
+        raise InputError(f"'{name}' is neither a model folder nor a registered model. {hint}") from None
+    if number is None:
+        alias = alias or CHAMPION
+        if alias not in aliases:
+            raise InputError(f"The model '{name}' has no alias '{alias}'. {suggest(alias, aliases)}")
+        number = str(aliases[alias])
+    try:
+        return client.get_model_version(name, number)
+    except MlflowException:
+        numbers = sorted(int(one.version) for one in client.search_model_versions(f"name = '{name}'"))
+        raise InputError(
+            f"The model '{name}' has no version {number}. It has: {', '.join(map(str, numbers))}."
+        ) from None
+
+
+def _download(client: MlflowClient, registered: ModelVersion) -> Model:
+    name, number = registered.name, int(registered.version)
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            source = client.get_model_version_download_uri(name, str(number))
+            folder = mlflow.artifacts.download_artifacts(
+                f"{source}/data/model", dst_path=scratch, tracking_uri=client.tracking_uri
+            )
+        except (MlflowException, OSError) as error:
+            raise InputError(f"Version {number} of '{name}' holds no gbray model: {error}") from None
+        return Model.load(folder).registered_as(name, number)
+
+
+def _log_model(client: MlflowClient, run_id: str, model: Model, metrics: list[Metric]) -> LoggedModel:
+    experiment = client.get_run(run_id).info.experiment_id
+    logged = client.create_logged_model(experiment, "winner", source_run_id=run_id, model_type=model.card.task)
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")
+        model.save(f"{scratch}/model")
+        mlflow.pyfunc.save_model(
+            f"{scratch}/pyfunc",
+            loader_module=pyfunc.__name__,
+            data_path=f"{scratch}/model",
+            # gbray travels with the model, as a requirement by its name could install a stranger's package.
+            code_paths=[str(Path(gbray.__file__).parent)],
+            pip_requirements=_requirements(),
+            signature=pyfunc.signature(model),
+            mlflow_model=mlflow.models.Model(run_id=run_id, model_id=logged.model_id),
+        )
+        client.log_model_artifacts(logged.model_id, f"{scratch}/pyfunc")
+    client.finalize_logged_model(logged.model_id, "READY")
+    client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
+    linked = [Metric(one.key, one.value, one.timestamp, one.step, model_id=logged.model_id) for one in metrics]
+    client.log_batch(run_id, linked)
+    return logged
+
+
+def _requirements() -> list[str]:
+    names = [re.split(r"[^\w-]", line)[0] for line in requires("gbray") or () if "extra ==" not in line]
+    return [f"{name}=={version(name).partition('+')[0]}" for name in names if name != "ray"]

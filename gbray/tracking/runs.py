@@ -1,0 +1,156 @@
+"""One run for a study, with a nested run for each trial. Writing the same again changes nothing."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.exceptions import MlflowException
+
+from gbray.errors import InputError
+from gbray.model import Model
+from gbray.report.summary import Summary
+from gbray.tracking.registry import register
+from gbray.tracking.store import artifact_root, open_client
+
+_STATUS = {"running": "RUNNING", "finished": "FINISHED", "dropped": "FINISHED", "failed": "FAILED"}
+
+
+@dataclass(frozen=True)
+class TrialStage:
+    started: float
+    seconds: float
+    curves: Sequence[Mapping[str, float]]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What MLflow learns of a chain: validation scores alone, and nothing about any patient."""
+
+    key: str
+    name: str
+    params: Mapping[str, Any]
+    stages: Sequence[TrialStage]
+    val: Mapping[str, float]
+    state: str
+    error: str = ""
+
+
+class StudyRun:
+    def __init__(self, name: str, key: str, params: Mapping[str, Any]) -> None:
+        """Opens the run that has this key, or else a new one."""
+        self.client = open_client()
+        self.experiment = self._experiment(name)
+        found = self._search(f"tags.`gbray.study` = '{key}'")
+        run = found[0] if found else self.client.create_run(self.experiment, tags={"gbray.study": key}, run_name=name)
+        self.id, self.started = run.info.run_id, run.info.start_time
+        self.client.update_run(self.id, "RUNNING")
+        self.client.log_batch(self.id, params=_params(params), tags=[RunTag("kind", "study")])
+        nested = self._search(f"tags.`mlflow.parentRunId` = '{self.id}'")
+        self._trials = {
+            tags["gbray.trial"]: (one.info.run_id, int(tags.get("stages", 0)), tags.get("outcome", ""))
+            for one in nested
+            if "gbray.trial" in (tags := one.data.tags)
+        }
+
+    def log_trial(self, trial: Trial) -> None:
+        run_id, logged, state = self._trials.get(trial.key) or (self._create_trial(trial), 0, "")
+        if (logged, state) == (len(trial.stages), trial.state):
+            return
+        metrics, step, seconds, moment = [], 0, 0.0, self.started
+        for number, stage in enumerate(trial.stages):
+            moment, seconds = round((stage.started + stage.seconds) * 1000), seconds + stage.seconds
+            if number >= logged:
+                for epoch, point in enumerate(stage.curves, step + 1):
+                    figures = {**point, "stage": number + 1}
+                    metrics += [Metric(f"curves/{name}", value, moment, epoch) for name, value in figures.items()]
+                metrics.append(Metric("compute_seconds", seconds, moment, number))
+            step += len(stage.curves)
+        if trial.state == "finished":
+            metrics += [Metric(f"val_{name}", value, moment, 0) for name, value in trial.val.items()]
+        self.client.log_batch(run_id, metrics, _params(trial.params))
+        self.client.update_run(run_id, _STATUS[trial.state])
+        if trial.state != "running":
+            self.client.set_terminated(run_id, _STATUS[trial.state], moment if trial.stages else None)
+        # These tags go last: they tell a resumed study what is already here.
+        tags = {"stages": str(len(trial.stages)), "outcome": trial.state} | (
+            {"error": trial.error} if trial.error else {}
+        )
+        self.client.log_batch(run_id, tags=[RunTag(name, value[:2000]) for name, value in tags.items()])
+        self._trials[trial.key] = run_id, len(trial.stages), trial.state
+
+    def mark(self, trial_key: str, role: str) -> None:
+        self.client.set_tag(self._trials[trial_key][0], "role", role)
+
+    def register(self, summary: Summary, model: Model) -> int:
+        headline = {f"test_{name}": figure["value"] for name, figure in summary.test.items()}
+        headline[f"val_{summary.metric}"] = summary.winner.val
+        shown = (f"val_{summary.metric}", f"test_{summary.metric}")
+        tags = {"arm": summary.winner.arm} | {name: f"{headline[name]:.3f}" for name in shown if name in headline}
+        return register(self.client, self.id, model, summary.verdict, tags, self._metrics(headline))
+
+    def finish(self, summary: Summary, page: str) -> None:
+        figures = {"compute_seconds": sum(arm.compute_seconds for arm in summary.arms.values())}
+        for name, figure in summary.test.items():
+            figures |= {f"intervals/test_{name}_{end}": figure[end] for end in ("low", "high")}
+        for title, arm in summary.arms.items():
+            own = {f"test_{name}": figure["value"] for name, figure in arm.test.items()}
+            own |= {f"val_{name}": value for name, value in arm.val.items()} | {"compute_seconds": arm.compute_seconds}
+            figures |= {f"arms/{title}/{name}": value for name, value in own.items()}
+        header, *rows = summary.table()
+        table = "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+        tags = {"mlflow.note.content": f"{summary.verdict}\n\n{table}"[:7900], "winner": summary.winner.arm}
+        self.client.log_batch(self.id, self._metrics(figures), tags=[RunTag(*tag) for tag in tags.items()])
+        self.client.log_text(self.id, replace(summary, out="").to_json(), "summary.json")
+        self.client.log_text(self.id, page, "report.html")
+        self.client.set_terminated(self.id, "FINISHED")
+
+    def abandon(self, status: str) -> None:
+        for run_id in (self.id, *(run_id for run_id, _, state in self._trials.values() if state == "running")):
+            self.client.set_terminated(run_id, status)
+
+    def _metrics(self, figures: Mapping[str, float]) -> list[Metric]:
+        """Only what differs from what is there, so that a study that is run again adds no points."""
+        known = self.client.get_run(self.id).data.metrics
+        return [
+            Metric(
+                name, value, self.started, len(self.client.get_metric_history(self.id, name)) if name in known else 0
+            )
+            for name, value in figures.items()
+            if known.get(name) != value
+        ]
+
+    def _create_trial(self, trial: Trial) -> str:
+        tags = {"mlflow.parentRunId": self.id, "gbray.trial": trial.key, "kind": "trial"}
+        started = round(trial.stages[0].started * 1000) if trial.stages else None
+        return self.client.create_run(self.experiment, started, tags, trial.name).info.run_id
+
+    def _experiment(self, name: str) -> str:
+        try:
+            # This tag opens the UI on its training views rather than those for language models.
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            return self.client.create_experiment(name, artifact_root(), tags)
+        except MlflowException as error:
+            experiment = self.client.get_experiment_by_name(name)
+            if experiment is None:
+                raise InputError(f"MLflow refuses the experiment '{name}': {error}") from None
+        if experiment.lifecycle_stage != "active":
+            raise InputError(
+                f"The MLflow experiment '{name}' was deleted. Restore it, or give the study another name=."
+            )
+        return experiment.experiment_id
+
+    def _search(self, condition: str) -> list[Run]:
+        page = self.client.search_runs([self.experiment], condition)
+        runs = list(page)
+        while page.token:
+            page = self.client.search_runs([self.experiment], condition, page_token=page.token)
+            runs += page
+        return runs
+
+
+def _params(params: Mapping[str, Any]) -> list[Param]:
+    return [
+        Param(name, (value if isinstance(value, str) else json.dumps(value))[:6000]) for name, value in params.items()
+    ]
