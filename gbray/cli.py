@@ -34,7 +34,8 @@ def run(
     out: Out = None,
 ) -> None:
     """Run a study, or resume it, and register its winner. For example: gbray run task=detect data=PATH"""
-    _show(gbray.run(*arguments or (), out=out), "IMAGE")
+    summary = gbray.run(*arguments or (), out=out)
+    _show(summary, "IMAGE --mask FILE" if summary.task == "mil" or summary.winner.params.get("crop") else "IMAGE")
 
 
 @app.command()
@@ -89,7 +90,8 @@ def _show(summary: "Summary", image: str) -> None:
     Console(markup=False, emoji=False, highlight=False, width=400).print(table)
     name, version = shlex.quote(summary.name), summary.model_uri.rpartition("/")[2]
     stages = ", ".join(f"{count} {what}" for what, count in summary.stages.items())
-    print(f"\n{summary.verdict}\nStages: {stages}. Report: {summary.out}/report.html\n\nNext:")
+    print("", *summary.notes, sep="\n")
+    print(f"{summary.verdict}\nStages: {stages}. Report: {summary.out}/report.html\n\nNext:")
     print(f"  gbray predict {name}/{version} {image}\n  gbray promote {name} {version}\n  gbray ui")
 
 

@@ -1,22 +1,17 @@
-"""What a task gives the runner, and what it gets from it. Nothing here knows Ray, MLflow or torch."""
+"""What passes between a task and the runner. Nothing here knows Ray, MLflow or torch."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib import import_module
-from typing import Any, ClassVar, Generic
+from typing import Any
 
 import numpy as np
 
-from gbray.data.dataset import Dataset, Sample
-from gbray.data.loading import load_dataset
-from gbray.data.source import Source
-from gbray.errors import InputError, suggest
-from gbray.evaluation import Metrics
+from gbray.data.dataset import Sample
+from gbray.data.images import as_pixels, read_image
 from gbray.hashing import hash_bytes, hash_values
-from gbray.options import Options, OptionsT
+from gbray.options import Options
 
 
 class Classes(Options):
@@ -48,8 +43,8 @@ class Step:
     """All the parameters that the stage reads and no others, so that trials can share it."""
     cost: float = 1.0
     """Work relative to the task's other steps, for the estimate of the time left."""
-    ranks: bool = True
-    """Whether its score tells good configurations from weak ones."""
+    prepares: bool = False
+    """It makes material for the next stage, as a GAN does: it has no score and reads no initial weights."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +84,7 @@ class Job:
     val: Sequence[Sample]
     initial: Weights
     parent: Weights | None = None
-    settled: Mapping[str, float] = field(default_factory=dict)
+    settled: Mapping[str, Any] = field(default_factory=dict)
     """For the refit on all the data, which has no validation: what the folds chose on theirs."""
     monitor: Monitor = field(default_factory=Monitor)
 
@@ -101,8 +96,10 @@ class Fitted:
     """What a cohort is halved by after this stage."""
     val: dict[str, float] = field(default_factory=dict)
     curves: list[dict[str, float]] = field(default_factory=list)
-    settled: dict[str, float] = field(default_factory=dict)
+    settled: dict[str, Any] = field(default_factory=dict)
     """Choices made on validation, such as the epoch and the threshold."""
+    notes: list[str] = field(default_factory=list)
+    """What the user must be told."""
 
 
 @dataclass(frozen=True)
@@ -123,12 +120,21 @@ class Verdict:
     """A detector's boxes at any score, for mAP: x0, y0, x1, y1, score, class number."""
 
     @classmethod
+    def most_likely(cls, classes: Classes, probabilities: Sequence[float]) -> "Verdict":
+        by_name = dict(zip(classes.names, probabilities, strict=True))
+        return cls(max(by_name, key=by_name.__getitem__), by_name)
+
+    @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Verdict":
         found = fields["detections"]
         return cls(**{**fields, "detections": found and [Detection(**detection) for detection in found]})
 
 
 class Predictor(ABC):
+    def read(self, given: bytes | np.ndarray) -> np.ndarray:
+        """A file's content or a caller's array, in the form that `predict` takes."""
+        return read_image(given) if isinstance(given, bytes) else as_pixels(given)
+
     @abstractmethod
     def predict(self, images: Sequence[np.ndarray], regions: Sequence[np.ndarray | None]) -> list[Verdict]:
         """Images as `read_image` gives them, each with its region of interest, if any, as booleans."""
@@ -141,63 +147,3 @@ class Predictor(ABC):
             regions = [sample.region(image.shape) for sample, image in zip(chunk, images, strict=True)]
             verdicts += self.predict(images, regions)
         return verdicts
-
-
-class Task(ABC, Generic[OptionsT]):
-    """Importing a task is quick: it imports its heavy libraries inside the methods that need them."""
-
-    params_type: type[OptionsT]
-    metric: ClassVar[str]
-    """The validation metric that chooses configurations and the winner. Higher is better."""
-    libraries: ClassVar[tuple[str, ...]]
-    """The packages whose versions decide a stage's result."""
-    heavy_modules: ClassVar[tuple[str, ...]] = ()
-
-    def warm_up(self) -> None:
-        """Import the heavy libraries, so that the first stage's compute time does not include them."""
-        for module in self.heavy_modules:
-            import_module(module)
-
-    def load(self, source: Source) -> Dataset:
-        return load_dataset(source)
-
-    def classes(self, dataset: Dataset, positive: str | None) -> Classes:
-        counts = Counter(sample.label for sample in dataset.samples)
-        if len(counts) < 2:
-            raise InputError(f"The data has one class, '{next(iter(counts))}', and two or more are needed.")
-        return Classes(names=tuple(sorted(counts)), positive=choose_positive(counts, positive))
-
-    def classes_in(self, sample: Sample) -> set[str]:
-        """The classes that a model can learn from this sample."""
-        return {sample.label}
-
-    @abstractmethod
-    def steps(self, params: OptionsT) -> list[Step]: ...
-
-    @abstractmethod
-    def origin(self, params: OptionsT) -> Origin: ...
-
-    @abstractmethod
-    def initial(self, origin: Origin) -> Weights:
-        """The starting point of a chain. Runs where the study is launched, so workers need no files or network."""
-
-    @abstractmethod
-    def fit(self, job: Job) -> Fitted: ...
-
-    @abstractmethod
-    def predictor(self, classes: Classes, weights: Weights) -> Predictor: ...
-
-    @abstractmethod
-    def measure(
-        self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], weights: np.ndarray
-    ) -> Metrics: ...
-
-
-def choose_positive(counts: Mapping[str, int], wanted: str | None) -> str:
-    """The class that the user named, in any case, or else the rarest."""
-    if wanted is None:
-        return min(sorted(counts), key=counts.__getitem__)
-    for name in counts:
-        if name.casefold() == wanted.casefold():
-            return name
-    raise InputError(f"positive: the data has no class '{wanted}' to learn. {suggest(wanted, counts)}")

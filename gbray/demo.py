@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 
 from gbray import storage
-from gbray.data.images import as_rgb, read_image
+from gbray.data.images import as_rgb, encode_png, read_image
 from gbray.data.phantoms import write_phantoms
 from gbray.model import Model
 
-_SUBJECTS = 100
+_SUBJECTS = 60
 _COLUMNS, _ROWS, _ENLARGE = 4, 2, 2
 _COLOURS = {"cyst": (90, 200, 255), "mass": (255, 170, 60)}
 
@@ -23,14 +23,22 @@ def phantom_folder() -> Path:
 
 
 def demo_study() -> dict[str, Any]:
-    zooms = [{"view": f"zoom{factor}", "epochs": 3} for factor in (2, 3, 4)]
-    params = {"model": "yolov5n", "weights": "none", "image_size": 96, "epochs": 25, "lr": 0.004, "batch_size": 8}
+    zooms = [{"view": f"zoom{factor}", "epochs": 4, "image_size": 64} for factor in (2, 3, 4)]
+    params = {
+        "model": "yolov5n",
+        "weights": "none",
+        "freeze": 0,
+        "image_size": 96,
+        "epochs": 12,
+        "lr": 0.004,
+        "batch_size": 8,
+    }
     return {
         "name": "phantoms",
         "task": "detect",
         "data": str(write_phantoms(phantom_folder(), _SUBJECTS)),
         "params": params,
-        "arms": {"curriculum": {"curriculum": [*zooms, "full"]}, "plain": {"epochs": 34}},
+        "arms": {"curriculum": {"curriculum": [*zooms, "full"]}, "plain": {"epochs": 17}},
     }
 
 
@@ -49,5 +57,5 @@ def draw_detections(out: str) -> str:
             cv2.putText(tile, caption, (x0, y0 - 6), cv2.FONT_HERSHEY_SIMPLEX, 0.55, _COLOURS[found.label], 2)
         tiles.append(np.pad(tile, ((2, 2), (2, 2), (0, 0))))
     sheet = np.vstack([np.hstack(tiles[start : start + _COLUMNS]) for start in range(0, len(tiles), _COLUMNS)])
-    storage.write(f"{out}/phantoms.png", cv2.imencode(".png", sheet[..., ::-1])[1].tobytes())
+    storage.write(f"{out}/phantoms.png", encode_png(sheet))
     return f"{out}/phantoms.png"

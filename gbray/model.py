@@ -18,7 +18,7 @@ from gbray import storage
 from gbray.contract import Classes, Detection, Predictor, Weights
 from gbray.data.copies import fingerprints, matches_any
 from gbray.data.dataset import Sample
-from gbray.data.images import PIXEL_RULE, as_pixels, read_image, read_mask
+from gbray.data.images import PIXEL_RULE, as_pixels, read_mask
 from gbray.data.loading import read_source
 from gbray.errors import InputError, suggest
 from gbray.hashing import hash_bytes
@@ -125,7 +125,7 @@ class Model:
         return self.predict_many([image], [mask])[0]
 
     def predict_many(self, images: Sequence[Picture], masks: Sequence[Picture | None] = ()) -> list[Prediction]:
-        pixels = [_pixels(image) for image in images]
+        pixels = [self.predictor.read(_plain(image)) for image in images]
         regions = [_region(mask, image) for mask, image in zip(masks or [None] * len(images), pixels, strict=True)]
         return [
             Prediction(
@@ -139,26 +139,20 @@ class Model:
         return TASKS[self.card.task].predictor(self.card.classes, self.weights)
 
 
-def _pixels(picture: Picture) -> np.ndarray:
+def _plain(picture: Picture) -> bytes | np.ndarray:
     if isinstance(picture, Image.Image):
         upright = ImageOps.exif_transpose(picture)
-        picture = np.asarray(upright if upright.mode.startswith(("I", "F")) else upright.convert("RGB"))
-    return as_pixels(picture) if isinstance(picture, np.ndarray) else read_image(_content(picture))
+        return np.asarray(upright if upright.mode.startswith(("I", "F")) else upright.convert("RGB"))
+    return picture if isinstance(picture, bytes | np.ndarray) else read_source(os.fspath(picture))
 
 
 def _region(mask: Picture | None, image: np.ndarray) -> np.ndarray | None:
     if mask is None:
         return None
-    if isinstance(mask, np.ndarray | Image.Image):
-        region = np.atleast_3d(_pixels(mask)).any(2)
-    else:
-        region = read_mask(_content(mask))
+    given = _plain(mask)
+    region = read_mask(given) if isinstance(given, bytes) else np.atleast_3d(as_pixels(given)).any(2)
     if region.shape != image.shape[:2]:
         raise InputError("the mask and the image differ in size; export them at the same size")
     if not region.any():
         raise InputError("the mask marks no region")
     return region
-
-
-def _content(file: str | os.PathLike[str] | bytes) -> bytes:
-    return file if isinstance(file, bytes) else read_source(os.fspath(file))

@@ -36,6 +36,8 @@ class Sample:
     marks: tuple[Mark, ...] = ()
     masks: tuple[bytes, ...] = field(default=(), repr=False)
     thumbnail: np.ndarray | None = field(default=None, repr=False)
+    features: np.ndarray | None = field(default=None, repr=False)
+    """(instances, values): a table's bag, or what a study has computed of the image for all its folds."""
     split: str = ""
     site: str = ""
 

@@ -63,6 +63,12 @@ def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
 
+def encode_png(pixels: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
 def read_mask(content: bytes) -> np.ndarray:
     """The marked region as booleans (height, width), from 0/1, 0/255, palette, colour, alpha or JPEG masks."""
     image, _ = _open(content)

@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from gbray.data.images import encode_png
 from gbray.data.tables import to_csv
 
 LABELS = ("cyst", "mass", "cyst", "mass", "clear")
@@ -44,8 +45,8 @@ def write_phantoms(folder: Path, subjects: int, seed: int = 0) -> Path:
     for number in range(2 * subjects):
         label, name = LABELS[number // 2 % len(LABELS)], f"phantom-{number:03}"
         pixels, mask = phantom(label, random)
-        (folder / f"{name}.png").write_bytes(cv2.imencode(".png", pixels)[1])
-        (folder / f"{name}_mask.png").write_bytes(cv2.imencode(".png", mask.astype(np.uint8) * 255)[1])
+        (folder / f"{name}.png").write_bytes(encode_png(pixels))
+        (folder / f"{name}_mask.png").write_bytes(encode_png(mask))
         rows.append((f"{name}.png", f"{name}_mask.png", label, f"subject-{number // 2:03}"))
     (folder / "manifest.csv").write_bytes(to_csv(["image", "mask", "label", "patient"], rows))
     return folder / "manifest.csv"

@@ -10,7 +10,7 @@ from gbray.data.dataset import Sample
 from gbray.detect.lesson import DetectLesson, Shelf
 from gbray.detect.network import Architecture, build_network, freeze
 from gbray.detect.params import FULL, StepParams
-from gbray.detect.predictor import Detector, judge
+from gbray.detect.predictor import Detector, Settings, judge
 from gbray.detect.scoring import candidates, match_lesions, measure
 from gbray.detect.views import frames
 from gbray.evaluation import plain
@@ -33,11 +33,7 @@ def fit_stage(job: Job) -> Fitted:
 
     lesson = DetectLesson(shelve(job.train, job.seed), shelve(job.val, 0) if job.val else None, len(names), params)
     course = train(network, lesson, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
-    settings = {
-        "architecture": start.settings["architecture"],
-        "image_size": params.image_size,
-        "resize": params.resize,
-    }
+    settings = params.model_dump(include=set(Settings.model_fields)) | {"architecture": start.settings["architecture"]}
     weights = Weights(settings | {"threshold": job.settled.get("threshold", 1.0)}, to_arrays(network.state_dict()))
     if not job.val:
         return Fitted(weights, curves=course.curves)

@@ -1,6 +1,7 @@
 """Detection networks: Ultralytics' own, and a YOLO head on a timm backbone."""
 
 import copy
+import math
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -36,6 +37,13 @@ class Architecture(Options):
 class _Head(vendor.Detect):
     # Ultralytics sets this on the base class with each YAML that it parses.
     legacy = False
+
+    def bias_init(self) -> None:
+        """Start with boxes a few cells wide. Ultralytics starts at 15 cells, which a short run is slow to unlearn."""
+        for boxes, scores in zip(self.cv2, self.cv3, strict=True):
+            cells = torch.arange(self.reg_max)
+            boxes[-1].bias.data[:] = (-(cells - 2).abs() * 0.7).repeat(4)
+            scores[-1].bias.data[:] = -4.6
 
 
 class _Pyramid(nn.Module):
@@ -111,10 +119,8 @@ def freeze(network: Any, blocks: int) -> None:
     if isinstance(network, BackboneDetector):
         backbone: Any = network.model[0].backbone
         ends = [info["module"] for info in backbone.feature_info.info]
-        if blocks > len(ends):
-            raise InputError(f"params.freeze: this backbone has {len(ends)} blocks.")
         names = [name for name, _ in backbone.named_modules()]
-        end = ends[blocks - 1]
+        end = ends[min(blocks, len(ends)) - 1]
         end = end if end in names else end.replace(".", "_")
         last = max(index for index, name in enumerate(names) if name == end or name.startswith(end + "."))
         frozen = [tensor for module in list(backbone.modules())[: last + 1] for tensor in module.parameters(False)]
@@ -140,21 +146,39 @@ def detection_loss(network: Any, images: Tensor, targets: Tensor) -> Tensor:
         return network.loss(batch, outputs)[0].sum() / len(images)
 
 
-def find_boxes(network: Any, images: Tensor) -> list[Tensor]:
-    """For each image, rows of x0, y0, x1, y1 in input pixels, score and class, best first."""
-    head = network.model[-1]
+def find_boxes(network: Any, images: Tensor, mirror: bool = False) -> list[Tensor]:
+    """For each image, rows of x0, y0, x1, y1 in input pixels, score and class, best first.
+
+    With `mirror`, each cell of a YOLO head averages what it says of the image and of its mirror image.
+    """
     if isinstance(network, vendor.RTDETRDetectionModel):
         found = network(images)[0].float()
         found[..., :4] = vendor.xywh2xyxy(found[..., :4]) * images.shape[-1]
         return list(found[:, :100])
+    cells = _decode(network, images)
+    if mirror:
+        side = images.shape[-1]
+        widths = [math.ceil(side / stride) for stride in network.model[-1].stride.tolist()]
+        levels = _decode(network, images.flip(3)).split([width**2 for width in widths], 2)
+        back = [
+            level.unflatten(2, (width, width)).flip(3).flatten(2) for level, width in zip(levels, widths, strict=True)
+        ]
+        mirrored = torch.cat(back, 2)
+        mirrored[:, 0] = side - mirrored[:, 0]
+        cells = (cells + mirrored) / 2
+    # The time limit would drop images on a busy machine.
+    return vendor.non_max_suppression(cells, 0.001, 0.5, multi_label=True, max_det=100, max_time_img=1e9)
+
+
+def _decode(network: Any, images: Tensor) -> Tensor:
+    """(n, 4 + classes, cells): each cell's box as centre and size, and its scores."""
+    head = network.model[-1]
     # In training mode the head alone skips decoding, which is too coarse in bfloat16.
     head.training = True
     outputs = _in_float32(network(images))
     head.training = False
     with torch.autocast(images.device.type, enabled=False):
-        decoded = head._inference(outputs.get("one2many", outputs))
-        # The time limit would drop images on a busy machine.
-        return vendor.non_max_suppression(decoded, 0.001, 0.5, multi_label=True, max_det=100, max_time_img=1e9)
+        return head._inference(outputs.get("one2many", outputs))
 
 
 def _is_transformer(layers: dict[str, Any]) -> bool:

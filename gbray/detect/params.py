@@ -48,6 +48,8 @@ class FitParams(LoopParams):
     augment: DetectAugment = DetectAugment()
     freeze: int = Field(0, ge=0)
     """How many of the network's first blocks keep their initial weights."""
+    mirror: bool = True
+    """Predict from each image and its mirror image together."""
 
 
 class StepParams(FitParams):

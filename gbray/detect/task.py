@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gbray.contract import Classes, Fitted, Job, Origin, Predictor, Step, Task, Verdict, Weights, choose_positive
+from gbray.contract import Classes, Fitted, Job, Origin, Predictor, Step, Verdict, Weights
 from gbray.data.dataset import DataError, Dataset, Problem, Sample
 from gbray.detect.params import DetectParams, FitParams
 from gbray.detect.scoring import measure
 from gbray.errors import InputError
 from gbray.evaluation import Metrics
+from gbray.task import Task, choose_positive
 
 
 class DetectTask(Task[DetectParams]):
@@ -51,6 +52,13 @@ class DetectTask(Task[DetectParams]):
         from gbray.detect.initial import initial_weights
 
         return initial_weights(origin.model, origin.weights)
+
+    def check(self, params: DetectParams, initial: Weights) -> None:
+        from gbray.detect.network import Architecture, build_network
+
+        stride = int(build_network(Architecture(**initial.settings["architecture"]), 1).stride.max())
+        if any(step.params["image_size"] % stride for step in self.steps(params)):
+            raise InputError(f"params.image_size: this network needs a multiple of {stride}.")
 
     def fit(self, job: Job) -> Fitted:
         from gbray.detect.fitting import fit_stage

@@ -44,7 +44,7 @@ def one_box_a_lesion(found: np.ndarray) -> np.ndarray:
 
 
 def match(found: Sequence[np.ndarray], truth: Sequence[np.ndarray], classes: int) -> Matches:
-    """For each image, `found` has rows (x0, y0, x1, y1, score, class), best first, and `truth` (x0, y0, x1, y1, class)."""
+    """An image's `found` rows are (x0, y0, x1, y1, score, class), best first. Its `truth` rows lack the score."""
     hits = np.concatenate([_hits(boxes, lesions) for boxes, lesions in zip(found, truth, strict=True)])
     rows = np.concatenate(found)
     image = np.repeat(np.arange(len(found)), [len(boxes) for boxes in found])

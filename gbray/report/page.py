@@ -2,16 +2,16 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import jinja2
 from matplotlib.figure import Figure
 
+from gbray.contract import Classes
+from gbray.evaluation.classification import Calls
+from gbray.report.plots import Curves, confusion_plot, roc_plot, training_plot
 from gbray.report.summary import Summary, show
-
-Curves = Sequence[tuple[str, Sequence[Mapping[str, float]]]]
-"""A chain's stages by name, each with its figures for every epoch."""
 
 
 @dataclass(frozen=True)
@@ -20,38 +20,26 @@ class Evidence:
     """Images by side and label, in the first split."""
     curves: Mapping[str, Curves]
     """By arm."""
+    classes: Classes
+    headline: Mapping[str, Calls]
+    """A classifier's test calls, by level."""
+    arms: Mapping[str, Calls]
 
 
 def render(summary: Summary, evidence: Evidence) -> str:
     pages = jinja2.Environment(loader=jinja2.PackageLoader("gbray.report", "."), autoescape=True)
-    plots = {
-        f"Training of '{arm}'": _training(curves) for arm, curves in evidence.curves.items() if _has_epochs(curves)
-    }
+    plots = {}
+    if evidence.headline:
+        plots["Confusion matrices"] = confusion_plot(evidence.headline, evidence.classes)
+        plots["ROC curves"] = roc_plot(evidence.headline, evidence.arms, evidence.classes)
+    for arm, curves in evidence.curves.items():
+        # A GAN's losses have a scale of their own, so they get their own plot.
+        gans = [(name, points) for name, points in curves if points and "train_loss" not in points[0]]
+        others = [(name, points) for name, points in curves if points and "train_loss" in points[0]]
+        parts = {f"Training of '{arm}'": others, f"GAN of '{arm}'": gans}
+        plots |= {title: training_plot(part) for title, part in parts.items() if part}
     pictures = {title: _as_data_url(figure) for title, figure in plots.items()}
     return pages.get_template("page.html").render(summary=summary, evidence=evidence, pictures=pictures, show=show)
-
-
-def _has_epochs(curves: Curves) -> bool:
-    return any(points for _, points in curves)
-
-
-def _training(curves: Curves) -> Figure:
-    points = [point for _, stage in curves for point in stage]
-    names = sorted({name for point in points for name in point if name.startswith(("train_", "val_"))})
-    figure = Figure(figsize=(10, 3.2), layout="constrained")
-    for axes, is_loss in zip(figure.subplots(1, 2), (True, False), strict=True):
-        for name in (name for name in names if name.endswith("loss") == is_loss):
-            epochs = [epoch for epoch, point in enumerate(points, 1) if name in point]
-            axes.plot(epochs, [points[epoch - 1][name] for epoch in epochs], ".-", label=name.replace("_", " ", 1))
-        start = 0.5
-        for title, stage in curves if len(curves) > 1 else ():
-            axes.axvline(start, color="0.8", linewidth=1)
-            axes.text(start, 1.02, title, transform=axes.get_xaxis_transform(), fontsize=8, color="0.4")
-            start += len(stage)
-        axes.set(xlabel="epoch", ylabel="loss" if is_loss else "score")
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend(frameon=False, fontsize=8)
-    return figure
 
 
 def _as_data_url(figure: Figure) -> str:

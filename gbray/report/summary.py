@@ -6,6 +6,8 @@ from typing import Any
 
 Figures = dict[str, dict[str, float]]
 """By metric: `value`, `low` and `high`, and over several seeds `sd`, `median` and `iqr`."""
+Confusion = dict[str, dict[str, dict[str, int]]]
+"""By level (`image`, `patient`), true class and predicted class, summed over seeds. Empty for a detector."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Arm:
     compute_seconds: float
     """Of all its stages, the search included, whether they ran now or were reused."""
     failed: int
+    confusion: Confusion
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class Summary:
     """Whether `test` comes from folds or resplits, and the registered model from a refit on all the data."""
     winner: Winner
     test: Figures
+    confusion: Confusion
     arms: dict[str, Arm]
     stages: dict[str, int]
 
@@ -59,11 +64,32 @@ class Summary:
         tested = "a cross-validated" if self.cross_validated else "a test"
         unseen = "on patients it never saw" if self.split_by == "patient" else "split by image, not by patient"
         refit = " It was then refitted on all the data." if self.cross_validated else ""
-        return f"'{self.winner.arm}' wins on validation, with {tested} result of {score}, {unseen}.{refit}"
+        chosen = "wins on validation" if len(self.arms) > 1 else "is registered"
+        if self.cross_validated and len(self.arms) > 1:
+            return (
+                f"Choosing the arm inside each split gives a cross-validated {score}, {unseen}. "
+                f"'{self.winner.arm}' wins on validation overall, and was refitted on all the data."
+            )
+        return f"'{self.winner.arm}' {chosen}, with {tested} result of {score}, {unseen}.{refit}"
 
-    def table(self) -> list[list[str]]:
+    @property
+    def notes(self) -> list[str]:
+        return [f"{title}: {note}" for title, arm in self.arms.items() for note in arm.notes]
+
+    def figure_table(self) -> tuple[list[str], list[list[object]]]:
+        """A header, and a row for each test figure of each arm."""
+        parts = ["value", "low", "high", "sd", "median", "iqr"]
+        rows: list[list[object]] = [
+            [title, name, *map(figure.get, parts)]
+            for title, arm in self.arms.items()
+            for name, figure in arm.test.items()
+        ]
+        return ["arm", "metric", *parts], rows
+
+    def table(self, by_patient: bool = False) -> list[list[str]]:
         """A header, and a row for each arm."""
-        names = [name for name in self.test if not name.startswith("patient_") or name == f"patient_{self.metric}"]
+        names = [name for name in self.test if name.startswith("patient_") == by_patient]
+        names += [name for name in self.test if name == f"patient_{self.metric}" and not by_patient]
         zoomed = "diagnostic_zoom_map50"
         extra = [zoomed] if any(zoomed in arm.val for arm in self.arms.values()) else []
         rows = [["arm", f"val {self.metric}", *(["own zoom (diagnostic)"] if extra else []), *names, "compute"]]

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gbray.contract import Step
+from gbray.data.dataset import Sample
 from gbray.data.splits import Split
 from gbray.hashing import hash_values
 from gbray.study.inputs import Inputs
-from gbray.study.stages import Record, Stage, code_key
+from gbray.study.stages import Description, Record, Stage, code_key
 
 State = Literal["running", "finished", "dropped", "failed"]
 _TEST_COST = 0.1
@@ -32,7 +33,10 @@ class Chain:
 
     @property
     def val(self) -> dict[str, float]:
-        return self.records[-1].val
+        """The last stage's figures, with those of the stages that prepared for it."""
+        pairs = zip(self.stages, self.records, strict=False)
+        prepared = {name: value for stage, record in pairs if stage.step.prepares for name, value in record.val.items()}
+        return prepared | self.records[-1].val
 
     @property
     def seconds(self) -> float:
@@ -52,20 +56,31 @@ def make_chain(
     trial: int,
     seed: int,
     searched: dict[str, Any],
-    settled: Sequence[Mapping[str, float]] = (),
+    settled: Sequence[Mapping[str, Any]] = (),
 ) -> Chain:
     """A training stage's key leaves out the test patients, and a test stage's leaves out their labels."""
     task, dataset = inputs.study.method, inputs.dataset
     params = inputs.params_of(arm, searched)
     initial = inputs.initial[task.origin(params)].key
-    content = [[sample.key for sample in dataset.take(side)] for side in (split.train, split.val)]
-    setting = hash_values(code_key(inputs.study.task), content, inputs.classes.names, seed)
+    described = task.description(params)
+    description = Description(described, initial) if described else None
+    sides = [dataset.take(split.train), dataset.take(split.val)]
+    content = [([sample.key for sample in samples], _owners(samples)) for samples in sides]
+    setting = hash_values(
+        code_key(inputs.study.task), content, inputs.classes.model_dump(), seed, description and description.key
+    )
     stages: list[Stage] = []
     for index, step in enumerate(task.steps(params)):
         parent, fixed = stages[-1].key if stages else None, dict(settled[index]) if settled else {}
-        key = hash_values(setting, step.params, parent, initial, fixed)
-        stages.append(Stage(key, step, seed, initial, parent, split.train, split.val, settled=fixed))
-    shown = [(sample.digest, [box for box, _ in sample.marks]) for sample in dataset.take(split.test)]
-    key = hash_values(stages[-1].key, shown, inputs.classes.negative)
-    test = Stage(key, Step("test", {}, _TEST_COST), seed, parent=stages[-1].key, test=split.test)
+        key = hash_values(setting, step.params, parent, None if step.prepares else initial, fixed)
+        stages.append(Stage(key, step, seed, initial, parent, split.train, split.val, (), fixed, description))
+    tested, last = dataset.take(split.test), stages[-1].key
+    key = hash_values(last, [(sample.digest, [box for box, _ in sample.marks]) for sample in tested], _owners(tested))
+    test = Stage(key, Step("test", {}, _TEST_COST), seed, parent=last, test=split.test, description=description)
     return Chain(arm, split, trial, seed, searched, params, stages, test)
+
+
+def _owners(samples: Sequence[Sample]) -> list[int]:
+    """Which samples share a patient, without the ids."""
+    numbers: dict[str, int] = {}
+    return [numbers.setdefault(sample.patient, len(numbers)) for sample in samples]

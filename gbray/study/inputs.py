@@ -38,12 +38,7 @@ class Inputs:
         return hash_values(question, list(self.study.arms), self.dataset.key, starts, splits, code_key(self.study.task))
 
     def params_of(self, arm: str, searched: dict[str, Any]) -> Any:
-        """A fine-tuned model keeps its preprocessing, unless the study sets its own."""
-        params = self.study.params_of(arm, searched)
-        model = self.inherited.get(self.study.method.origin(params).init or "")
-        unset = type(params).model_fields.keys() - params.model_fields_set
-        kept = {name: value for name, value in model.card.settings.items() if name in unset} if model else {}
-        return params.model_copy(update=kept)
+        return _as_used(self.study, self.study.params_of(arm, searched), self.dataset, self.inherited)
 
     def seen_before(self, params: Any) -> Seen:
         model = self.inherited.get(self.study.method.origin(params).init or "")
@@ -58,20 +53,32 @@ def gather_inputs(study: Study) -> Inputs:
     task = study.method
     dataset = task.load(study.data)
     classes = task.classes(dataset, study.positive)
-    origins = _origins(study)
-    inherited = {origin.init: _model_to_tune(origin.init, study.task) for origin in origins if origin.init}
+    given = [study.variants(arm) for arm in study.arms]
+    references = {task.origin(params).init for variants in given for params in variants}
+    inherited = {reference: _model_to_tune(reference, study.task) for reference in references if reference}
+    used = [[_as_used(study, params, dataset, inherited) for params in variants] for variants in given]
+    origins = set[Origin]().union(*(_pairings({task.origin(params) for params in variants}) for variants in used))
     initial = {origin: inherited[origin.init].weights if origin.init else task.initial(origin) for origin in origins}
+    for params in (params for variants in used for params in variants):
+        task.check(params, initial[task.origin(params)])
     seen = set[int]().union(*(model.card.seen.among(dataset.samples) for model in inherited.values()))
     return Inputs(study, dataset, classes, initial, inherited, _draw_splits(study, dataset, classes, seen))
 
 
-def _origins(study: Study) -> set[Origin]:
-    origins = set()
-    for arm in study.arms:
-        # The network and its weights may both be searched, so every pairing can come up.
-        own = {study.method.origin(params) for params in study.variants(arm)}
-        origins |= {Origin(one.model, two.weights, three.init) for one in own for two in own for three in own}
-    return origins
+def _as_used(study: Study, params: Any, dataset: Dataset, inherited: dict[str, Model]) -> Any:
+    """A fine-tuned model keeps its preprocessing, unless the study sets its own."""
+    if model := inherited.get(study.method.origin(params).init or ""):
+        unset = type(params).model_fields.keys() - params.model_fields_set
+        kept = {name: value for name, value in model.card.settings.items() if name in unset}
+        params = params.model_copy(update=kept | {"model": model.card.name, "weights": "init"})
+    return study.method.adapt(params, dataset)
+
+
+def _pairings(origins: set[Origin]) -> set[Origin]:
+    """The network and its weights may both be searched, so every pairing can come up."""
+    if any(origin.init for origin in origins) or len({origin.weights for origin in origins}) == 1:
+        return origins
+    return {Origin(one.model, other.weights) for one in origins for other in origins}
 
 
 def _model_to_tune(reference: str, task: str) -> Model:
@@ -85,7 +92,7 @@ def _draw_splits(study: Study, dataset: Dataset, classes: Classes, seen: set[int
     uri = f"{storage_root(study)}/studies/{study.title}/sides.json"
     try:
         sides: Sides = json.loads(storage.read(uri)) if storage.exists(uri) else {}
-        splits = Splitter(dataset, study.split, sides, seen).draw(study.seeds)
+        splits = Splitter(dataset, study.split, sides, seen, study.method.trains_networks).draw(study.seeds)
         for split in splits:
             _check_classes(study, dataset, classes, split)
         storage.write(uri, json.dumps(sides).encode())
@@ -101,7 +108,8 @@ def _check_classes(study: Study, dataset: Dataset, classes: Classes, split: Spli
     patients = Counter(
         name for name, _ in {(name, one.patient) for one in dataset.samples for name in study.method.classes_in(one)}
     )
-    for side, indices in (("training", split.train), ("validation", split.val)):
+    needed = {"training": split.train} | ({"validation": split.val} if study.method.trains_networks else {})
+    for side, indices in needed.items():
         present = set[str]().union(*map(study.method.classes_in, dataset.take(indices)))
         for name in sorted(set(classes.names) - present):
             raise InputError(

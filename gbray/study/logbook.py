@@ -47,6 +47,8 @@ class Logbook:
         params = {"arm": chain.arm, "seed": chain.seed, "trial": chain.trial, "data_hash": self.inputs.dataset.key}
         params |= {"fold": chain.split.fold} if chain.split.fold else {}
         params |= {name: _readable(value) for name, value in flatten(chain.params.model_dump(mode="json")).items()}
+        if chain.state == "finished":
+            params |= flatten(chain.records[-1].settled, "chosen.")
         stages = [TrialStage(record.started, record.seconds, record.curves) for record in chain.records]
         val = chain.val if chain.records else {}
         return Trial(_key(chain), chain.label, params, stages, val, chain.state, chain.error)

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, median
+from statistics import fmean, median_high
 from typing import Any
 
 from gbray.data.splits import Split
@@ -77,7 +77,7 @@ class Plan:
             first, trials = search.cohorts[0][0], self.study.trials if search.proposer else 1
             for stage in first.stages:
                 total += stage.step.cost * (trials + len(search.split.seeds) - 1)
-                trials = math.ceil(trials / 2) if stage.step.ranks and search.halves else trials
+                trials = math.ceil(trials / 2) if search.halves and not stage.step.prepares else trials
         return total + (total / len(self._searches) if len(self.inputs.splits) > 1 else 0)
 
     def _open_search(self, arm: str, split: Split) -> _Search:
@@ -124,7 +124,7 @@ class Plan:
         """Run the cohort, halving it between stages. Gives its scores at the first cut, once they are all in."""
         first_scores = None
         earlier_stages = search.cohorts[0][0].stages[:-1] if search.halves else []
-        for depth in (depth for depth, stage in enumerate(earlier_stages, 1) if stage.step.ranks):
+        for depth in (depth for depth, stage in enumerate(earlier_stages, 1) if not stage.step.prepares):
             if not all([self._advance(chain, depth) for chain in cohort]):  # noqa: C419 (every chain must advance)
                 return first_scores
             scores = [chain.records[depth - 1].score if len(chain.records) >= depth else None for chain in cohort]
@@ -206,5 +206,5 @@ def _finished(searches: Sequence[_Search]) -> list[Chain]:
     return [chain for search in searches for chain in search.finalists or () if chain.state == "finished"]
 
 
-def _medians(choices: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    return {name: median(choice[name] for choice in choices) for name in choices[0]}
+def _medians(choices: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return {name: median_high(choice[name] for choice in choices) for name in choices[0]}

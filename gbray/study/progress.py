@@ -39,9 +39,9 @@ class Progress:
         if self.console.is_terminal:
             lines = map(Text, [headline, *stages[:_MOST_LIVE_STAGES]])
             self.live.update(Group(ProgressBar(total=1, completed=share, width=60), *lines))
-        elif stages and time.monotonic() - self.last_line > _SECONDS_BETWEEN_LINES:
+        elif (stages or schedule.ran) and time.monotonic() - self.last_line > _SECONDS_BETWEEN_LINES:
             self.last_line = time.monotonic()
-            self.console.print(f"{headline}; {stages[0]}" + (f"; {len(stages) - 1} more running" if stages[1:] else ""))
+            self.console.print("; ".join([headline, *stages[:2]]))
 
     def _tell_news(self, schedule: Schedule) -> None:
         for text in schedule.tracebacks[self.told_tracebacks :]:
@@ -56,6 +56,8 @@ class Progress:
                     news.remove(stage.key)
                     score = "" if record.score is None else f", validation {metric} {record.score:.3f}"
                     self.console.print(f"Finished {chain.label}: {stage.step.name} in {record.seconds:.0f} s{score}")
+                    for note in record.notes:
+                        self.console.print(note)
 
     def _estimate(self, schedule: Schedule) -> tuple[float, float | None]:
         """The share of the work that is done, and the seconds left at the pace since the first report."""

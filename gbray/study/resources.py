@@ -1,6 +1,7 @@
 """How much of the cluster each trial gets."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from gbray.study.spec import Resources
 _MOST_CPUS = 16
 _MOST_CPUS_BESIDE_A_GPU = 4
 _MOST_AUTOSCALED_NODES = 1000
+_WAITING_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -22,9 +24,34 @@ class Node:
 
 @dataclass(frozen=True)
 class Share:
+    """What each of a trial's workers gets, and how many trials fit."""
+
     cpus: float
     gpus: float
+    workers: int
     at_once: int
+
+    @property
+    def threads(self) -> int:
+        return math.ceil(self.cpus)
+
+    @property
+    def of_trial(self) -> dict[str, float]:
+        """A data-parallel trial only waits for its workers, but Tune does not let it reserve nothing."""
+        return {"cpu": self.cpus, "gpu": self.gpus} if self.workers == 1 else {"cpu": self.cpus * _WAITING_SHARE}
+
+
+def hide_unassigned_gpus() -> None:
+    """Ray leaves every card visible to a worker that asked for none."""
+    if not ray.get_gpu_ids():
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def use_own_share(share: Share) -> None:
+    hide_unassigned_gpus()
+    import torch
+
+    torch.set_num_threads(share.threads)
 
 
 def possible_nodes() -> list[Node]:
@@ -40,22 +67,24 @@ def possible_nodes() -> list[Node]:
     return max(choices, key=lambda nodes: sum(node.cpus for node in nodes))
 
 
-def fit_share(asked: Resources, nodes: Sequence[Node], width: int) -> Share:
+def fit_share(asked: Resources, nodes: Sequence[Node], width: int, uses_gpus: bool = True) -> Share:
     """Spread `width` trials that can run side by side over the cluster. Refuses what it can never give."""
-    total_gpus = sum(node.gpus for node in nodes if node.cpus)
-    gpus = asked.gpus
+    total_gpus = sum(node.gpus for node in nodes if node.cpus) if uses_gpus else 0
+    gpus, workers = asked.gpus, asked.workers
     if gpus is None:
         # Fractions do not cap memory, so no more than two trials share a card unless the study says so.
-        gpus = 0.0 if not total_gpus else 1.0 if width <= total_gpus else 0.5
+        gpus = 0.0 if not total_gpus else 1.0 if width <= total_gpus or workers > 1 else 0.5
     usable = [node for node in nodes if node.cpus and (node.gpus or not gpus)]
-    cpus = asked.cpus or _fit_cpus(usable, gpus, width)
-    at_once = sum(int(min(node.cpus / cpus, _on_cards(node, gpus)) + 1e-9) for node in usable)
-    if not at_once:
+    cpus = asked.cpus or _fit_cpus(usable, gpus, width * workers)
+    places = sum(int(min(node.cpus / cpus, _on_cards(node, gpus)) + 1e-9) for node in usable)
+    if places < workers:
         raise InputError(
-            f"resources: a trial needs {cpus:g} CPUs and {gpus:g} GPUs on one node, and the cluster can give no more than "
-            f"{max(node.cpus for node in nodes):g} CPUs and {max(node.gpus for node in nodes):g} GPUs on any."
+            f"resources: a trial needs {workers} x ({cpus:g} CPUs and {gpus:g} GPUs on one node), and the cluster, "
+            f"with {sum(node.cpus for node in nodes):g} CPUs and {sum(node.gpus for node in nodes):g} GPUs in all, "
+            f"can never give more than {places}."
         )
-    return Share(cpus, gpus, at_once)
+    # Data-parallel workers leave some of their CPUs for the trial that waits for them.
+    return Share(cpus if workers == 1 else round(cpus * (1 - 10 * _WAITING_SHARE), 4), gpus, workers, places // workers)
 
 
 def _on_cards(node: Node, gpus: float) -> float:

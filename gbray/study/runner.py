@@ -20,7 +20,7 @@ from gbray.study.spec import Study
 from gbray.study.stages import StageStore
 from gbray.study.worker import Workbench
 
-_TABLES = ("split.csv", "predictions.csv", "problems.csv")
+_TABLES = ("split.csv", "predictions.csv", "problems.csv", "arms.csv")
 
 
 def run_study(study: Study, out: str | None) -> Summary:
@@ -103,17 +103,23 @@ def _run_plan(inputs: Inputs, logbook: Logbook, out: str, console: Console) -> t
 def _execute(inputs: Inputs, schedule: Schedule, console: Console) -> None:
     # Imported here because a study whose stages are all stored needs no Ray.
     from gbray.study import cluster
+    from gbray.study.folds import run_folds
     from gbray.study.resources import fit_share, possible_nodes
-    from gbray.study.trials import run_trials
 
     study, store = inputs.study, schedule.plan.store
     initial = {weights.key: weights for weights in inputs.initial.values()}
     bench = Workbench(study.task, inputs.dataset, inputs.classes, initial, store)
     with cluster.connected():
-        share = fit_share(study.resources, possible_nodes(), schedule.plan.width())
+        share = fit_share(study.resources, possible_nodes(), schedule.plan.width(), study.method.trains_networks)
         cluster.check_shared(store.root)
-        console.print(f"Up to {share.at_once} at once, each with {share.cpus:g} CPUs and {share.gpus:g} GPUs.")
-        run_trials(schedule, bench, share)
+        each = f"{share.workers} workers, each with " if share.workers > 1 else ""
+        console.print(f"Up to {share.at_once} at once, each with {each}{share.cpus:g} CPUs and {share.gpus:g} GPUs.")
+        if study.method.trains_networks:
+            from gbray.study.trials import run_trials
+
+            run_trials(schedule, bench, share)
+        else:
+            run_folds(schedule, bench, share)
 
 
 def _publish(plan: Plan, stages: dict[str, int], logbook: Logbook, out: str) -> Summary:
@@ -126,6 +132,7 @@ def _publish(plan: Plan, stages: dict[str, int], logbook: Logbook, out: str) -> 
     page = render(summary, results.evidence())
     model.registered_as(summary.name, version).save(f"{out}/model")
     files = {"split.csv": results.split_table(), "predictions.csv": results.prediction_table()}
+    files |= {"arms.csv": to_csv(*summary.figure_table())} | results.illustrations()
     for name, content in (files | {"report.html": page.encode(), "summary.json": summary.to_json().encode()}).items():
         storage.write(f"{out}/{name}", content)
     logbook.mark_choices(plan.outcome)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from traceback import format_exception
 
 from gbray.study.plan import Plan
 from gbray.study.stages import Stage
@@ -14,6 +15,13 @@ _ATTEMPTS = 2
 class Failure:
     cause: str
     traceback: str = ""
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        return cls(f"{type(error).__name__}: {error}", "".join(format_exception(error)))
+
+
+LOST_WORKER = Failure("the worker died, perhaps for lack of memory; try a smaller batch_size or image_size")
 
 
 class Schedule:

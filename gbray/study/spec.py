@@ -7,13 +7,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from gbray.contract import Task
 from gbray.data import tables
 from gbray.data.source import Source
 from gbray.data.splits import SplitOptions
 from gbray.errors import InputError, suggest
 from gbray.options import Options, parse
 from gbray.study.document import flatten, merge, nest
+from gbray.task import Task
 from gbray.tasks import TASKS
 
 _NAME = r"\w[\w .-]{0,99}"
@@ -58,6 +58,14 @@ class Resources(Options):
 
     cpus: float | None = Field(None, gt=0)
     gpus: float | None = Field(None, ge=0, le=1)
+    workers: int = Field(1, ge=1)
+    """Train each model data-parallel on this many workers, each with the CPUs and GPUs above."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.workers > 1 and self.gpus and self.gpus < 1:
+            raise ValueError("data-parallel workers cannot share a GPU; give each a whole one.")
+        return self
 
 
 class Study(Options):
@@ -142,6 +150,13 @@ class Study(Options):
 def parse_study(document: Mapping[str, Any]) -> Study:
     """Refuses whatever can be known to be wrong without opening the data."""
     study = parse(Study, document)
+    task, given = study.method, study.split.model_dump(exclude_unset=True)
+    if not given.keys() & {"test", "by"}:
+        study = study.model_copy(update={"split": parse(SplitOptions, task.default_split | given, "split")})
+    if not task.trains_networks and "val" in given:
+        raise InputError(f"split.val: {study.task} cross-validates inside each training set; see params.inner_folds.")
+    if not task.trains_networks and study.resources.workers > 1:
+        raise InputError(f"resources.workers: {study.task} runs its folds side by side, each on one worker.")
     parse(study.method.params_type, study.params, "params")
     for arm in study.arms:
         study.params_of(arm, {})

@@ -16,7 +16,19 @@ from gbray.contract import Step, Weights
 from gbray.hashing import hash_bytes, hash_values
 from gbray.tasks import TASKS
 
-_SHARED_CODE = ("contract.py", "data", "evaluation", "training")
+_SHARED_CODE = ("contract.py", "labels.py", "data", "evaluation", "training")
+
+
+@dataclass(frozen=True)
+class Description:
+    """What is computed once for each image, for all folds. See `Task.describe`."""
+
+    params: dict[str, Any]
+    initial: str
+
+    @property
+    def key(self) -> str:
+        return hash_values(self.params, self.initial)
 
 
 @dataclass(frozen=True)
@@ -31,7 +43,8 @@ class Stage:
     train: tuple[int, ...] = ()
     val: tuple[int, ...] = ()
     test: tuple[int, ...] = ()
-    settled: dict[str, float] = field(default_factory=dict)
+    settled: dict[str, Any] = field(default_factory=dict)
+    description: Description | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +57,8 @@ class Record:
     score: float | None = None
     val: dict[str, float] = field(default_factory=dict)
     curves: list[dict[str, float]] = field(default_factory=list)
-    settled: dict[str, float] = field(default_factory=dict)
+    settled: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
     verdicts: list[dict[str, Any]] = field(default_factory=list)
 
 

@@ -1,19 +1,17 @@
 """Stages as Ray Tune trials, each queued as its parent ends."""
 
 import logging
-import math
 import os
 import tempfile
-import traceback
+from dataclasses import astuple
 from typing import Any
 from unittest import mock
 
-import ray
 from ray import tune
 from ray.tune.search import Searcher
 
-from gbray.study.resources import Share
-from gbray.study.schedule import Failure, Schedule
+from gbray.study.resources import Share, use_own_share
+from gbray.study.schedule import LOST_WORKER, Failure, Schedule
 from gbray.study.stages import Stage
 from gbray.study.worker import Workbench, run_stage
 
@@ -26,7 +24,6 @@ _TUNE_SETTINGS = {
     # The newer console prints a banner even when told to be silent.
     "RAY_AIR_NEW_OUTPUT": "0",
 }
-_LOST_WORKER = Failure("the worker died, perhaps for lack of memory; try a smaller batch_size or image_size")
 
 
 def run_trials(schedule: Schedule, bench: Workbench, share: Share) -> None:
@@ -37,7 +34,7 @@ def run_trials(schedule: Schedule, bench: Workbench, share: Share) -> None:
     with tempfile.TemporaryDirectory(prefix="gbray-tune-") as scratch, mock.patch.dict(os.environ, settings):
         searcher = _PlanSearcher(schedule, share.at_once)
         tune.Tuner(
-            tune.with_resources(trial, {"cpu": share.cpus, "gpu": share.gpus}),
+            tune.with_resources(trial, share.of_trial),
             tune_config=tune.TuneConfig(
                 search_alg=searcher, num_samples=-1, reuse_actors=True, trial_dirname_creator=lambda one: one.trial_id
             ),
@@ -48,21 +45,20 @@ def run_trials(schedule: Schedule, bench: Workbench, share: Share) -> None:
 
 
 def _trial(config: dict[str, Stage], bench: Workbench, share: Share) -> None:
+    stage = config["stage"]
     try:
-        _use_own_share(share)
-        run_stage(config["stage"], bench, lambda figures: tune.report({"figures": figures}))
+        if bench.store.record(stage.key):
+            return  # Another study finished it while it was queued.
+        if share.workers > 1:
+            from gbray.study.parallel import run_parallel
+
+            run_parallel(stage, bench, share)
+        else:
+            use_own_share(share)
+            run_stage(stage, bench, lambda figures: tune.report({"figures": figures}))
     except Exception as error:
         # Returning keeps the actor, with its imports, for the next stage.
-        tune.report({"failure": [f"{type(error).__name__}: {error}", traceback.format_exc()]})
-
-
-def _use_own_share(share: Share) -> None:
-    if not ray.get_gpu_ids():
-        # Ray leaves every card visible to a trial that asked for none.
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    import torch
-
-    torch.set_num_threads(math.ceil(share.cpus))
+        tune.report({"failure": astuple(Failure.of(error))})
 
 
 class _PlanSearcher(Searcher):
@@ -100,7 +96,7 @@ class _PlanSearcher(Searcher):
             self._guarded(self.schedule.report, self.keys[trial_id], figures)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        failure = self.failures.pop(trial_id, _LOST_WORKER if error else None)
+        failure = self.failures.pop(trial_id, LOST_WORKER if error else None)
         self._guarded(self.schedule.finish, self.keys.pop(trial_id), failure)
 
     def _guarded(self, call: Any, *arguments: Any) -> None:

@@ -1,6 +1,7 @@
 """One run for a study, with a nested run for each trial. Writing the same again changes nothing."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -68,7 +69,7 @@ class StudyRun:
                 metrics.append(Metric("compute_seconds", seconds, moment, number))
             step += len(stage.curves)
         if trial.state == "finished":
-            metrics += [Metric(f"val_{name}", value, moment, 0) for name, value in trial.val.items()]
+            metrics += [Metric(_metric_name(name), value, moment, 0) for name, value in trial.val.items()]
         self.client.log_batch(run_id, metrics, _params(trial.params))
         self.client.update_run(run_id, _STATUS[trial.state])
         if trial.state != "running":
@@ -96,7 +97,9 @@ class StudyRun:
             figures |= {f"intervals/test_{name}_{end}": figure[end] for end in ("low", "high")}
         for title, arm in summary.arms.items():
             own = {f"test_{name}": figure["value"] for name, figure in arm.test.items()}
-            own |= {f"val_{name}": value for name, value in arm.val.items()} | {"compute_seconds": arm.compute_seconds}
+            own |= {_metric_name(name): value for name, value in arm.val.items()} | {
+                "compute_seconds": arm.compute_seconds
+            }
             figures |= {f"arms/{title}/{name}": value for name, value in own.items()}
         header, *rows = summary.table()
         table = "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
@@ -148,6 +151,11 @@ class StudyRun:
             page = self.client.search_runs([self.experiment], condition, page_token=page.token)
             runs += page
         return runs
+
+
+def _metric_name(figure: str) -> str:
+    """A validation figure's name, or a GAN's, whose class names may hold characters that MLflow refuses."""
+    return re.sub(r"[^\w/ -]|(?<=/)/", "_", figure)[:140] if "/" in figure else f"val_{figure}"
 
 
 def _params(params: Mapping[str, Any]) -> list[Param]:

@@ -39,8 +39,10 @@ def warp(images: Tensor, views: Tensor, side: int) -> Tensor:
 
 
 def recolour(images: Tensor, augment: Augment, generator: torch.Generator) -> Tensor:
-    """Random gain, saturation and hue of float images of 0 to 255. Black padding stays black."""
-    gain, saturation, hue = uniform(generator, 3, len(images), 1, 1).to(images.device)
+    """Random gain, contrast, saturation and hue of float images of 0 to 255. Black padding stays black."""
+    gain, power, saturation, hue = uniform(generator, 4, len(images), 1, 1).to(images.device)
+    if augment.gamma:
+        images = (images / 255).pow_((1 + augment.gamma) ** power[..., None]).mul_(255)
     gain = 1 + augment.brightness * gain
     if images.shape[1] == 1 or not (augment.saturation or augment.hue):
         return (images * gain[..., None]).clamp_(0, 255)

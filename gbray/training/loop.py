@@ -60,7 +60,6 @@ def train(
     parts = {"network": network, "averaged": averaged, "best": best, "optimizer": optimizer}
     if saved := monitor.load_checkpoint():
         course = _restore(saved, parts)
-    steps = max(1, min(math.ceil(lesson.size / params.batch_size), lesson.size // 2))
     for epoch in range(len(course.curves), min(stop_after or params.epochs, params.epochs)):
         if params.patience and epoch - course.best_epoch >= params.patience:
             break
@@ -68,8 +67,9 @@ def train(
         generator = seed_epoch(seed, epoch)
         totals: dict[str, Tensor] = {}
         network.train()
-        # Batches of nearly equal size leave no last batch of one for batch norm.
-        for step, indices in enumerate(torch.randperm(lesson.size, generator=generator).tensor_split(steps)):
+        batches = even_batches(lesson.size, params.batch_size, generator)
+        steps = len(batches)
+        for step, indices in enumerate(batches):
             done = epoch * steps + step
             for group in optimizer.param_groups:
                 group["lr"] = params.lr * _lr_share(done, steps, params)
@@ -97,6 +97,12 @@ def train(
     network.load_state_dict(best.state_dict())
     network.eval()
     return course
+
+
+def even_batches(size: int, batch_size: int, generator: torch.Generator) -> tuple[Tensor, ...]:
+    """Shuffled indices in batches of nearly equal size, which leaves no last batch of one for batch norm."""
+    count = max(1, min(math.ceil(size / batch_size), size // 2))
+    return torch.randperm(size, generator=generator).tensor_split(count)
 
 
 def seed_epoch(seed: int, epoch: int) -> torch.Generator:

@@ -34,5 +34,7 @@ class Augment(Options):
     rotate: float = Field(0, ge=0, le=180)
     """Degrees."""
     brightness: float = Field(0.3, ge=0, lt=1)
+    gamma: float = Field(0, ge=0, le=3)
+    """Grey levels are raised to a power between 1 / (1 + gamma) and 1 + gamma, as scanners' contrast settings do."""
     saturation: float = Field(0, ge=0, le=1)
     hue: float = Field(0, ge=0, le=0.5)

@@ -1,8 +1,10 @@
 """Moving weights between networks and arrays, and finding pretrained ones."""
 
+import math
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,8 +29,21 @@ def to_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
 def load_matching(network: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
     """Load the arrays that fit by name and shape. The rest, such as a new head, keep their random values."""
     own = network.state_dict()
+    positions = [name for name in arrays if name.endswith(("pos_embed", "pos_embedding")) and name in own]
+    arrays = {**arrays} | {name: _resampled(arrays[name], own[name].shape[1]) for name in positions}
     fitting = {name: array for name, array in arrays.items() if name in own and own[name].shape == array.shape}
     network.load_state_dict(to_tensors(fitting), strict=False)
+
+
+def _resampled(embedding: np.ndarray, tokens: int) -> np.ndarray:
+    """A ViT's position embedding for another input size."""
+    from timm.layers import resample_abs_pos_embed
+
+    if embedding.ndim != 3 or embedding.shape[1] == tokens:
+        return embedding
+    prefix = embedding.shape[1] - math.isqrt(embedding.shape[1]) ** 2
+    side = math.isqrt(tokens - prefix)
+    return resample_abs_pos_embed(torch.tensor(embedding), [side, side], num_prefix_tokens=prefix).numpy()
 
 
 def check_fit(network: nn.Module, arrays: Mapping[str, np.ndarray], source: str) -> None:
@@ -58,10 +73,19 @@ def read_state(path: str) -> dict[str, np.ndarray]:
 def check_timm_name(name: str) -> None:
     import timm
 
-    if not timm.is_model(name):
-        raise InputError(f"params.model: there is no network '{name}'. {suggest(name, timm.list_models())}")
+    if ":" in name or not timm.is_model(name):
+        raise InputError(f"params: there is no network '{name}'. {suggest(name, timm.list_models())}")
     if "." in name and name not in timm.list_pretrained():
-        raise InputError(f"params.model: there are no weights '{name}'. {suggest(name, timm.list_pretrained())}")
+        raise InputError(f"params: there are no weights '{name}'. {suggest(name, timm.list_pretrained())}")
+
+
+def make_timm(name: str, outputs: int, image_size: int) -> Any:
+    """With random weights. No outputs gives the pooled features."""
+    import timm
+
+    config = timm.models.get_pretrained_cfg(name)
+    sized: dict[str, Any] = {"img_size": image_size} if config and config.fixed_input_size else {}
+    return timm.create_model(name, num_classes=outputs, **sized)
 
 
 def timm_weights(name: str, weights: str) -> dict[str, np.ndarray]:

@@ -1,0 +1,59 @@
+"""The classifier's parameters."""
+
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from gbray.options import Options
+from gbray.training.params import Augment, LoopParams
+
+PAPER_CNN = "paper-cnn"
+
+Equalize = Literal["histogram", "clahe", "none"]
+
+
+class GanParams(Options):
+    epochs: int = Field(100, ge=1, le=100_000)
+    image_size: int = 64
+    batch_size: int = Field(32, ge=2)
+    optimizer: Literal["adam", "sgd"] = "adam"
+    lr: float = Field(1e-3, gt=0)
+    width: int = Field(32, ge=4, le=512)
+    """The channels next to the image, which double with each halving of size."""
+
+    @field_validator("image_size")
+    @classmethod
+    def _check_size(cls, size: int) -> int:
+        if size not in (16, 32, 64, 128, 256):
+            raise ValueError(f"choose 16, 32, 64, 128 or 256, not {size}.")
+        return size
+
+
+class GanStepParams(GanParams):
+    """What the GAN's stage reads. Trials that agree on these share it."""
+
+    crop: bool
+    equalize: Equalize
+
+
+class FitParams(LoopParams):
+    """What the classifier's stage reads."""
+
+    crop: bool = True
+    """Crop to the region of interest, where the data marks one."""
+    equalize: Equalize = "histogram"
+    image_size: int = Field(96, ge=16, le=2048)
+    head: Literal["pool", "flatten"] = "pool"
+    class_weights: Literal["balanced", "none"] = "balanced"
+    synthetic: float = Field(0, ge=0, le=20)
+    """Synthetic training images for each real one."""
+    augment: Augment = Augment(scale=0.15, translate=0.06, rotate=20, brightness=0.2)
+    epochs: int = Field(12, ge=1, le=100_000)
+    batch_size: int = Field(32, ge=1)
+
+
+class ClassifyParams(FitParams):
+    model: str = "mobilenetv3_large_100"
+    weights: str = "pretrained"
+    init: str | None = None
+    gan: GanParams = GanParams()

@@ -1,0 +1,42 @@
+"""Crop, scale, equalise, resize: the same in training and in prediction."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from gbray.classify.params import Equalize
+from gbray.data.dataset import Sample
+from gbray.data.images import resize
+from gbray.errors import InputError
+from gbray.options import Options
+
+
+class Preprocessing(Options):
+    crop: bool
+    equalize: Equalize
+    image_size: int = Field(ge=16, le=2048)
+
+    def apply(self, pixels: np.ndarray, region: np.ndarray | None) -> np.ndarray:
+        """uint8, square, and grey if `pixels` is."""
+        if self.crop:
+            if region is None:
+                raise InputError("this model was trained on regions of interest, so it needs one: give a mask (--mask)")
+            x, y, width, height = cv2.boundingRect(region.astype(np.uint8))
+            pixels = pixels[y : y + height, x : x + width]
+        low, high = int(pixels.min()), int(pixels.max())
+        pixels = cv2.convertScaleAbs(pixels, alpha=255 / max(high - low, 1), beta=-255 * low / max(high - low, 1))
+        if self.equalize != "none" and pixels.ndim == 2:
+            pixels = self._equalized(pixels)
+        elif self.equalize != "none":
+            luma, *chroma = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb))
+            pixels = cv2.cvtColor(cv2.merge([self._equalized(luma), *chroma]), cv2.COLOR_YCrCb2RGB)
+        return resize(pixels, self.image_size, self.image_size)
+
+    def apply_to(self, samples: Sequence[Sample]) -> list[np.ndarray]:
+        decoded = ((sample, sample.pixels()) for sample in samples)
+        return [self.apply(pixels, sample.region(pixels.shape) if self.crop else None) for sample, pixels in decoded]
+
+    def _equalized(self, grey: np.ndarray) -> np.ndarray:
+        return cv2.equalizeHist(grey) if self.equalize == "histogram" else cv2.createCLAHE(2.0, (8, 8)).apply(grey)

@@ -1,0 +1,74 @@
+"""Classification metrics, by image and by patient."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbray.evaluation import Metrics, mean_of_defined, ratio
+
+
+@dataclass(frozen=True)
+class Calls:
+    """True and predicted class numbers, and the (n, classes) probabilities."""
+
+    truth: np.ndarray
+    predicted: np.ndarray
+    probabilities: np.ndarray
+
+    def confusion(self) -> np.ndarray:
+        """Counts, with a row for each true class."""
+        classes = self.probabilities.shape[1]
+        return np.bincount(self.truth * classes + self.predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def by_patient(calls: Calls, patients: Sequence[str], positive: int) -> tuple[Calls, list[int]]:
+    """One call for each patient, and the position of their first image.
+
+    The images vote, a tie going to the higher mean probability. A tie among true labels goes to the positive class.
+    """
+    rows = defaultdict(list)
+    for row, patient in enumerate(patients):
+        rows[patient].append(row)
+    votes = np.eye(calls.probabilities.shape[1])
+    truth, predicted, probabilities = (
+        np.array([values[own].sum(0) for own in rows.values()])
+        for values in (votes[calls.truth], votes[calls.predicted], calls.probabilities)
+    )
+    probabilities /= truth.sum(1, keepdims=True)
+    pooled = Calls((truth + votes[positive] / 2).argmax(1), (predicted + probabilities / 2).argmax(1), probabilities)
+    return pooled, [own[0] for own in rows.values()]
+
+
+def classification_metrics(calls: Calls, positive: int, weights: np.ndarray) -> Metrics:
+    """Of the positive class when there are two. With more, the mean over the classes, each against the rest."""
+    classes = calls.probabilities.shape[1]
+    each = [_against_the_rest(calls, kind, weights) for kind in ([positive] if classes == 2 else range(classes))]
+    means = {name: mean_of_defined(np.array([metrics[name] for metrics in each])) for name in each[0]}
+    return {
+        "auc": means.pop("auc"),
+        "accuracy": ratio(weights @ (calls.truth == calls.predicted), weights.sum(1)),
+    } | means
+
+
+def _against_the_rest(calls: Calls, kind: int, weights: np.ndarray) -> Metrics:
+    actual, called = calls.truth == kind, calls.predicted == kind
+    hits, positives, negatives = weights @ (actual & called), weights @ actual, weights @ ~actual
+    claims = weights @ called
+    return {
+        "auc": _auc(actual, calls.probabilities[:, kind], weights),
+        "precision": np.where(positives + claims > 0, ratio(hits, claims, 0), np.nan),
+        "recall": ratio(hits, positives),
+        "specificity": ratio(weights @ (~actual & ~called), negatives),
+        "f1": ratio(2 * hits, positives + claims),
+    }
+
+
+def _auc(actual: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The chance that a positive outscores a negative, a tie counting half."""
+    order = np.argsort(scores)
+    starts = np.flatnonzero(np.diff(scores[order], prepend=-np.inf))
+    positives, negatives = (np.add.reduceat((weights * side)[:, order], starts, axis=1) for side in (actual, ~actual))
+    wins = (positives * (negatives.cumsum(1) - negatives / 2)).sum(1)
+    return ratio(wins, positives.sum(1) * negatives.sum(1))

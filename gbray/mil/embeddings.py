@@ -1,0 +1,48 @@
+"""Patch embeddings from a timm network."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from gbray.errors import InputError
+from gbray.training.device import as_input, best_device, place
+from gbray.training.weights import check_fit, check_timm_name, load_matching, make_timm, timm_weights, to_arrays
+
+_BATCH = 64
+
+
+class Embedder:
+    def __init__(self, name: str, patch_size: int, arrays: Mapping[str, np.ndarray]) -> None:
+        check_timm_name(name)
+        self.device, self.network = best_device(), make_timm(name, 0, patch_size).eval()
+        load_matching(self.network, arrays)
+        place(self.network, self.device)
+        config = self.network.pretrained_cfg
+        self.mean, self.std = (torch.tensor(config[key], device=self.device).view(3, 1, 1) for key in ("mean", "std"))
+
+    @torch.inference_mode()
+    def __call__(self, patches: np.ndarray) -> np.ndarray:
+        """float32 (n, width) from uint8 (n, side, side, 3)."""
+        batches = torch.from_numpy(patches).to(self.device).permute(0, 3, 1, 2).split(_BATCH)
+        return torch.cat([self.network((as_input(batch) - self.mean) / self.std) for batch in batches]).cpu().numpy()
+
+
+def embedder_arrays(name: str, weights: str) -> dict[str, np.ndarray]:
+    """All of the network's weights. Random ones are drawn once, here, so that every worker embeds alike."""
+    check_timm_name(name)
+    given = timm_weights(name, weights)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        network = make_timm(name, 0, 224)
+    if weights != "none":
+        check_fit(network, given, weights)
+    load_matching(network, given)
+    return to_arrays(network.state_dict())
+
+
+def check_patch_size(name: str, patch_size: int) -> None:
+    try:
+        Embedder(name, patch_size, {})(np.zeros((1, patch_size, patch_size, 3), np.uint8))
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"params.patch_size: {name} cannot take {patch_size} px: {error}") from None

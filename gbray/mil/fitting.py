@@ -1,0 +1,65 @@
+"""A fold's two stages: what all methods share, then one method with its grid search."""
+
+import numpy as np
+
+from gbray.contract import Fitted, Job, Weights
+from gbray.data.copies import link_patients
+from gbray.evaluation import plain
+from gbray.evaluation.classification import Calls, classification_metrics
+from gbray.mil.features import fit_palette
+from gbray.mil.instances import BagMaker, prefixed
+from gbray.mil.methods import METHODS, make_method
+from gbray.mil.params import PAPER, Instances
+from gbray.mil.predictor import METHOD, REDUCER, bag_members, joined
+from gbray.mil.reduction import BagReducer
+from gbray.mil.search import search_grid
+
+
+def fit_reduction(job: Job) -> Fitted:
+    """The palette, the scaling and the PCA, from the training fold. Its reduced bags are kept for the methods."""
+    instances = _instances(job)
+    arrays: dict[str, np.ndarray] = {}
+    maker = BagMaker(instances, arrays)
+    if instances.features == PAPER:
+        patches = [maker.patches_of(sample) for sample in job.train]
+        arrays["palette"] = fit_palette(np.concatenate(patches), job.seed)
+        bags = [maker.bag(own, sample.features) for own, sample in zip(patches, job.train, strict=True)]
+    else:
+        bags = maker.bags_of(job.train)
+    reducer = BagReducer(job.step.params["variance"]).fit(bags)
+    arrays |= prefixed(reducer.to_arrays(), REDUCER)
+    arrays |= {"bags": np.concatenate(reducer.transform(bags)), "ends": np.cumsum([len(bag) for bag in bags])}
+    return Fitted(Weights({}, arrays))
+
+
+def fit_method(job: Job) -> Fitted:
+    """Its score is the accuracy of the grid search's inner folds, which keep patients together too."""
+    params = job.step.params
+    arrays = dict(job.parent.arrays) if job.parent else {}
+    if job.parent:
+        bags = np.split(arrays.pop("bags"), arrays.pop("ends")[:-1])
+    else:
+        bags = BagMaker(_instances(job), {}).bags_of(job.train)
+    members = bag_members(job.train, params["bag"])
+    is_positive = np.array([sample.label == job.classes.positive for sample in job.train])
+    labels = np.array([is_positive[rows].mean() >= 0.5 for rows in members], int)
+    groups = link_patients(job.train)[[rows[0] for rows in members]]
+
+    estimator = make_method(params["method"], **({"kernel": params["kernel"]} if params["kernel"] else {}))
+    if "random_state" in estimator.get_params():
+        estimator.set_params(random_state=job.seed)
+    grid = METHODS[params["method"]].grid | params["grid"]
+    found = search_grid(estimator, grid, joined(bags, members), labels, groups, params["inner_folds"], job.seed)
+
+    probabilities = np.column_stack([1 - found.probabilities, found.probabilities])
+    val = plain(
+        classification_metrics(Calls(labels, probabilities.argmax(1), probabilities), 1, np.ones((1, len(labels))))
+    )
+    settings = {name: params[name] for name in (*Instances.model_fields, "variance", "bag", "method")}
+    settings |= {"method_params": found.estimator.get_params(), "needs_region": all(one.marks for one in job.train)}
+    weights = Weights(settings, arrays | prefixed(found.estimator.to_arrays(), METHOD))
+    return Fitted(weights, val["accuracy"], val, settled=found.params)
+
+
+def _instances(job: Job) -> Instances:
+    return Instances(**{name: job.step.params[name] for name in Instances.model_fields})

@@ -1,0 +1,53 @@
+"""The parameters of multiple-instance learning."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from gbray.errors import InputError, suggest
+from gbray.options import Options
+
+PAPER = "paper"
+TABLE = "table"
+PIXELS = "pixels"
+
+Value = Annotated[int | float | str, Field(union_mode="left_to_right")]
+
+
+class Instances(Options):
+    """How an image becomes a bag of instances."""
+
+    features: str = "resnet18"
+    """`paper` for its 707, or a timm name for that network's embeddings."""
+    patch_size: int = Field(64, ge=16, le=512, multiple_of=8)
+    overlap: float = Field(0.5, ge=0, le=0.9)
+
+
+class MilParams(Instances):
+    weights: str = "pretrained"
+    variance: float | None = Field(0.95, gt=0, le=1)
+    """The share that PCA keeps. None only scales."""
+    bag: Literal["image", "patient"] = "image"
+    method: str = "mi-vbgmm"
+    kernel: Literal["linear", "rbf"] | None = None
+    grid: dict[str, Annotated[list[Value], Field(min_length=1)]] = Field(default_factory=dict)
+    """Values to try for the method's own parameters, in place of its default ones."""
+    inner_folds: int = Field(3, ge=2, le=100)
+
+    @field_validator("grid", mode="before")
+    @classmethod
+    def _accept_single_values(cls, grid: Any) -> Any:
+        if not isinstance(grid, dict):
+            return grid
+        return {name: values if isinstance(values, list | tuple) else [values] for name, values in grid.items()}
+
+    @model_validator(mode="after")
+    def _check_method(self) -> Self:
+        from gbray.mil.methods import METHODS, make_method
+
+        if self.method not in METHODS:
+            raise InputError(f"there is no method '{self.method}'. {suggest(self.method, METHODS)}")
+        for name, values in (self.grid | ({"kernel": [self.kernel]} if self.kernel else {})).items():
+            for value in values:
+                make_method(self.method, **{name: value})
+        return self

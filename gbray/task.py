@@ -1,0 +1,104 @@
+"""The interface of a task."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import Any, ClassVar, Generic
+
+import numpy as np
+
+from gbray.contract import Classes, Fitted, Job, Origin, Predictor, Step, Verdict, Weights
+from gbray.data.dataset import Dataset, Sample
+from gbray.data.loading import load_dataset
+from gbray.data.source import Source
+from gbray.errors import InputError, suggest
+from gbray.evaluation import Metrics
+from gbray.labels import measure_labels
+from gbray.options import OptionsT
+
+
+class Task(ABC, Generic[OptionsT]):
+    """Importing a task is quick: it imports its heavy libraries inside the methods that need them."""
+
+    params_type: type[OptionsT]
+    metric: ClassVar[str]
+    """The validation metric that chooses configurations and the winner. Higher is better."""
+    libraries: ClassVar[tuple[str, ...]]
+    """The packages whose versions decide a stage's result."""
+    heavy_modules: ClassVar[tuple[str, ...]] = ()
+    default_split: ClassVar[dict[str, Any]] = {}
+    trains_networks: ClassVar[bool] = True
+    """Its stages are then Tune trials with a validation set. Otherwise they are Ray tasks that cross-validate."""
+
+    def warm_up(self) -> None:
+        """Import the heavy libraries, so that the first stage's compute time does not include them."""
+        for module in self.heavy_modules:
+            import_module(module)
+
+    def load(self, source: Source) -> Dataset:
+        return load_dataset(source)
+
+    def classes(self, dataset: Dataset, positive: str | None) -> Classes:
+        counts = Counter(sample.label for sample in dataset.samples)
+        if len(counts) < 2:
+            raise InputError(f"The data has one class, '{next(iter(counts))}', and two or more are needed.")
+        return Classes(names=tuple(sorted(counts)), positive=choose_positive(counts, positive))
+
+    def classes_in(self, sample: Sample) -> set[str]:
+        """The classes that a model can learn from this sample."""
+        return {sample.label}
+
+    def adapt(self, params: OptionsT, dataset: Dataset) -> OptionsT:
+        """The parameters as they apply to this data. Raises InputError if they cannot."""
+        return params
+
+    @abstractmethod
+    def steps(self, params: OptionsT) -> list[Step]: ...
+
+    @abstractmethod
+    def origin(self, params: OptionsT) -> Origin: ...
+
+    @abstractmethod
+    def initial(self, origin: Origin) -> Weights:
+        """The starting point of a chain. Runs where the study is launched, so workers need no files or network."""
+
+    def check(self, params: OptionsT, initial: Weights) -> None:
+        """Raise InputError for parameters that this network cannot train with."""
+
+    def description(self, params: OptionsT) -> dict[str, Any] | None:
+        """The parameters of what is computed once for each image, for all folds, if anything is."""
+        return None
+
+    def describe(self, description: dict[str, Any], initial: Weights, samples: Sequence[Sample]) -> list[np.ndarray]:
+        """Each sample's `features`, from its pixels and region alone."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def fit(self, job: Job) -> Fitted: ...
+
+    def illustrate(self, classes: Classes, weights: Weights, train: Sequence[Sample]) -> np.ndarray | None:
+        """An RGB picture of a preparing stage's result. It may show patients, so it goes to `--out` alone."""
+        return None
+
+    def complete(self, weights: Weights, initial: Weights) -> Weights:
+        """A last stage's weights, with whatever else a model folder needs."""
+        return weights
+
+    @abstractmethod
+    def predictor(self, classes: Classes, weights: Weights) -> Predictor: ...
+
+    def measure(
+        self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], weights: np.ndarray
+    ) -> Metrics:
+        return measure_labels(classes, samples, verdicts, weights)
+
+
+def choose_positive(counts: Mapping[str, int], wanted: str | None) -> str:
+    """The class that the user named, in any case, or else the rarest."""
+    if wanted is None:
+        return min(sorted(counts), key=counts.__getitem__)
+    for name in counts:
+        if name.casefold() == wanted.casefold():
+            return name
+    raise InputError(f"positive: the data has no class '{wanted}' to learn. {suggest(wanted, counts)}")

@@ -1,0 +1,34 @@
+# "Curriculum Learning-Driven YOLO for Tumor Detection in Ultrasound Using Hierarchically Zoomed-In Images",
+# Table 3: plain training against the curriculum at 70 and 200 epochs a stage.
+#   gbray run jobs/yolo-curriculum.yaml data=PATH
+# Every parameter is pinned to the paper's recipe, which needs a GPU.
+name: yolo-curriculum
+task: detect
+split: {val: 0.15, test: 0.20, resplit: true}
+seeds: 20
+halving: false
+params:
+  model: yolov5s
+  weights: pretrained
+  freeze: 0
+  image_size: 640
+  resize: letterbox
+  curriculum: [full]
+  epochs: 200
+  patience: null
+  batch_size: 16
+  optimizer: sgd
+  lr: 0.01
+  momentum: 0.937
+  weight_decay: 0.0005
+  schedule: linear
+  warmup_epochs: 3
+  average_weights: true
+  mirror: false
+  augment:
+    {mosaic: 1, close_mosaic: 10, flip: 0.5, scale: 0.5, translate: 0.1, stretch: 0, rotate: 0,
+     brightness: 0.4, gamma: 0, saturation: 0.7, hue: 0.015}
+arms:
+  plain: {curriculum: [full], epochs: 200}
+  curriculum-70: {curriculum: [zoom2, zoom3, zoom4, full], epochs: 70}
+  curriculum-200: {curriculum: [zoom2, zoom3, zoom4, full], epochs: 200}

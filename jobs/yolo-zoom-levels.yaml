@@ -1,0 +1,35 @@
+# "Curriculum Learning-Driven YOLO for Tumor Detection in Ultrasound Using Hierarchically Zoomed-In Images",
+# Figure 4: each zoom level alone. A level's score on its own zoom is a diagnostic, as zooming uses the true box.
+#   gbray run jobs/yolo-zoom-levels.yaml data=PATH
+# Every parameter is pinned to the paper's recipe, which needs a GPU.
+name: yolo-zoom-levels
+task: detect
+split: {val: 0.15, test: 0.20, resplit: true}
+seeds: 20
+halving: false
+params:
+  model: yolov5s
+  weights: pretrained
+  freeze: 0
+  image_size: 640
+  resize: letterbox
+  curriculum: [full]
+  epochs: 200
+  patience: null
+  batch_size: 16
+  optimizer: sgd
+  lr: 0.01
+  momentum: 0.937
+  weight_decay: 0.0005
+  schedule: linear
+  warmup_epochs: 3
+  average_weights: true
+  mirror: false
+  augment:
+    {mosaic: 1, close_mosaic: 10, flip: 0.5, scale: 0.5, translate: 0.1, stretch: 0, rotate: 0,
+     brightness: 0.4, gamma: 0, saturation: 0.7, hue: 0.015}
+arms:
+  zoom2: {curriculum: [zoom2]}
+  zoom3: {curriculum: [zoom3]}
+  zoom4: {curriculum: [zoom4]}
+  full: {curriculum: [full]}

@@ -1,0 +1,139 @@
+import csv
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+# No test may reach a developer's own store, cluster or cloud account, or a model hub.
+for name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_", "RAY_", "GBRAY_HOME"))]:
+    del os.environ[name]
+os.environ.update(HF_HUB_OFFLINE="1", AWS_EC2_METADATA_DISABLED="true")
+
+import gbray.tracking  # noqa: E402, F401  (turns MLflow's telemetry off before any test imports it)
+from gbray import storage  # noqa: E402
+from gbray.data.loading import load_dataset  # noqa: E402
+from gbray.data.phantoms import write_phantoms  # noqa: E402
+from gbray.data.source import Source  # noqa: E402
+
+BIN = Path(sys.executable).parent
+TINY_YOLO = Path(__file__).with_name("tiny-yolo.yaml")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """One MLflow store for all tests, as making its tables takes seconds. Studies differ by name."""
+    os.environ["GBRAY_HOME"] = str(tmp_path_factory.mktemp("home"))
+    return storage.home()
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory):
+    """60 phantoms of 30 subjects."""
+    return write_phantoms(tmp_path_factory.mktemp("phantoms"), 30)
+
+
+@pytest.fixture(scope="session")
+def phantoms(manifest):
+    return load_dataset(Source(path=str(manifest)))
+
+
+@pytest.fixture(scope="session")
+def tiny_detector():
+    return {"model": str(TINY_YOLO), "image_size": 64, "epochs": 2, "batch_size": 8, "lr": 0.01, "freeze": 0}
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "GBRAY_TEST_DATA" not in os.environ:
+        pytest.skip("GBRAY_TEST_DATA is not set")
+    return Path(os.environ["GBRAY_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def read_csv():
+    return lambda path: list(csv.DictReader(Path(path).read_text().splitlines()))
+
+
+@pytest.fixture
+def edit_manifest(manifest, read_csv, tmp_path):
+    """A data block for the phantoms with each row passed through `change`, which may drop it by returning None."""
+
+    def edit(change, name="edited.csv"):
+        rows = [row for row in map(change, read_csv(manifest)) if row]
+        with (tmp_path / name).open("w", newline="") as file:
+            writer = csv.DictWriter(file, rows[0])
+            writer.writeheader()
+            writer.writerows(rows)
+        return {"path": str(tmp_path / name), "root": str(manifest.parent)}
+
+    return edit
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs an installed command, such as gbray, as a user would."""
+
+    def run(program, *arguments, prefix=(), **environment):
+        line = [*prefix, str(BIN / program), *map(str, arguments)]
+        return subprocess.run(line, capture_output=True, text=True, env=os.environ | environment, timeout=400)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    def find():
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            return probe.getsockname()[1]
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """Starts a server, waits for its port, and ends it with its children afterwards."""
+
+    @contextmanager
+    def serve(line, port, **environment):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        server = subprocess.Popen(list(map(str, line)), env=os.environ | environment, start_new_session=True, **quiet)
+        try:
+            deadline = time.monotonic() + 120
+            while True:
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                assert server.poll() is None and time.monotonic() < deadline, f"{line[0]} did not start"
+                time.sleep(0.2)
+            yield
+        finally:
+            os.killpg(server.pid, 9)
+            server.wait()
+
+    return serve
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory, free_port, serving):
+    """The URI of a bucket on a real S3 server."""
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS (weed) is not installed")
+    port = free_port()
+    line = ["weed", "server", f"-dir={tmp_path_factory.mktemp('s3')}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
+    line += [f"-s3.port={port}", "-master.volumeSizeLimitMB=64", "-master.telemetry=false", "-volume.minFreeSpace=0"]
+    line += [f"-{part}.port={free_port()}" for part in ("master", "volume", "filer")]
+    line += [f"-{part}.port.grpc={free_port()}" for part in ("master", "volume", "filer", "s3")]
+    keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test-secret", "AWS_DEFAULT_REGION": "us-east-1"}
+    os.environ.update(keys, AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}")
+    with serving(line, port):
+        import boto3
+
+        boto3.client("s3").create_bucket(Bucket="lab")
+        yield "s3://lab"

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from sklearn import metrics as reference
+
+from gbray.evaluation import plain
+from gbray.evaluation.classification import Calls, by_patient, classification_metrics
+from gbray.evaluation.intervals import patient_weights, summarise
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_weighted_metrics_equal_scikit_learn(classes):
+    random = np.random.default_rng(classes)
+    truth, weights = random.integers(classes, size=200), random.integers(3, size=200)
+    votes = random.integers(1, 5, (200, classes)) + 2 * np.eye(classes)[truth]  # Coarse, so that scores tie.
+    calls = Calls(truth, votes.argmax(1), votes / votes.sum(1, keepdims=True))
+    pair, weighted = (truth, calls.predicted), {"sample_weight": weights}
+    precision, recall, f1, _ = reference.precision_recall_fscore_support(
+        *pair, average="binary" if classes == 2 else "macro", **weighted
+    )
+    rest = reference.multilabel_confusion_matrix(*pair, **weighted)[1 if classes == 2 else 0 :, 0]
+    scores = calls.probabilities[:, 1] if classes == 2 else calls.probabilities
+    expected = {"precision": precision, "recall": recall, "f1": f1, "specificity": (rest[:, 0] / rest.sum(1)).mean()}
+    expected["accuracy"] = reference.accuracy_score(*pair, **weighted)
+    expected["auc"] = reference.roc_auc_score(truth, scores, multi_class="ovr", **weighted)
+    assert plain(classification_metrics(calls, 1, weights[None])) == pytest.approx(expected)
+    assert np.array_equal(calls.confusion(), reference.confusion_matrix(*pair))
+
+
+def test_a_patients_images_vote_and_a_tie_goes_to_the_higher_probability():
+    positive = np.array([0.6, 0.6, 0.0, 0.45, 0.9])
+    calls = Calls(np.array([0, 0, 1, 0, 1]), (positive > 0.5).astype(int), np.column_stack([1 - positive, positive]))
+    pooled, first = by_patient(calls, list("aaabb"), 1)
+    assert (pooled.predicted.tolist(), pooled.truth.tolist(), first) == ([1, 1], [0, 1], [0, 3])
+    assert pooled.probabilities[:, 1] == pytest.approx([0.4, 0.675])
+
+
+def test_an_interval_is_as_wide_as_the_patients_not_the_images_make_it():
+    weights = patient_weights([f"p{number // 10}" for number in range(1000)])
+    right = np.arange(1000) < 500
+    figure = summarise([{"accuracy": weights @ right / weights.sum(1)}])["accuracy"]
+    assert figure == pytest.approx({"value": 0.5, "low": 0.5 - 1.96 * 0.05, "high": 0.5 + 1.96 * 0.05}, abs=0.015)
+
+
+def test_the_spread_over_seeds():
+    figure = summarise([{"auc": np.full(3, value)} for value in (0.5, 0.6, 1.0)])["auc"]
+    expected = {"value": 0.7, "median": 0.6, "iqr": 0.25, "sd": 0.07**0.5}
+    assert {name: figure[name] for name in expected} == pytest.approx(expected)

@@ -1,0 +1,147 @@
+"""The plan on a real store, with the test in the place of the workers."""
+
+import math
+import random
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gbray.contract import Weights
+from gbray.errors import StudyFailedError
+from gbray.study.document import read_document
+from gbray.study.inputs import gather_inputs
+from gbray.study.plan import Plan
+from gbray.study.schedule import Failure, Schedule
+from gbray.study.spec import parse_study
+from gbray.study.stages import Record, StageStore
+
+SEARCH = {"search": {"lr": {"loguniform": [1e-4, 1e-1]}}, "trials": 12, "cohort": 4, "seeds": 3}
+CURRICULUM = {"curriculum": ["zoom2", "zoom3", "full"]}
+
+
+@pytest.fixture
+def start(manifest, tiny_detector, tmp_path):
+    def schedule(store="store", params=None, **settings):
+        document = {"task": "detect", "data": manifest, "params": tiny_detector | (params or {})} | settings
+        if document["task"] != "detect":
+            document["params"] = params
+        inputs = gather_inputs(parse_study(read_document(None, [], document | {"storage": tmp_path / store})))
+        return Schedule(Plan(inputs, StageStore(str(tmp_path / store))), lambda _: None)
+
+    return schedule
+
+
+def score(stage):
+    """Best at a learning rate of 0.003, and a little better on later seeds."""
+    return 0.9 - abs(math.log10(stage.step.params.get("lr", 1) / 0.003)) / 5 + stage.seed / 100
+
+
+def finish(schedule, stage, fails=lambda stage: False):
+    if not fails(stage):
+        record = Record(0, 1, {}, score(stage), {"map50": score(stage)}, settled={"epochs": 1 + stage.seed})
+        schedule.plan.store.commit(stage.key, record, Weights({}))
+    schedule.finish(stage.key, Failure("boom") if fails(stage) else None)
+
+
+def work(schedule, order=0, limit=math.inf, fails=lambda stage: False):
+    """Finish stages in a random order, and give those that were run."""
+    shuffler, running, ran = random.Random(order), [], []
+    while not schedule.is_over and len(ran) < limit:
+        running += iter(schedule.take, None)
+        ran.append(running.pop(shuffler.randrange(len(running))))
+        finish(schedule, ran[-1], fails)
+    return ran
+
+
+def test_cohorts_are_halved_and_the_finalist_alone_gets_every_seed_and_a_test(start):
+    schedule = start(params=CURRICULUM, **SEARCH)
+    ran, outcome = work(schedule), schedule.plan.outcome
+    assert Counter(stage.step.name for stage in ran) == {"zoom2": 12 + 2, "zoom3": 6 + 2, "full": 3 + 2, "test": 3}
+    best = max((stage for stage in ran if stage.seed == 0 and not stage.test), key=score)
+    assert (outcome.winner.params.lr, outcome.winner.seed) == (best.step.params["lr"], 2)
+    assert {stage.parent for stage in ran if stage.test} == {one.stages[-1].key for one in outcome.finalists["default"]}
+
+
+def test_the_plan_does_not_depend_on_which_trial_ends_first_or_on_interruptions(start):
+    whole = {stage.key for stage in work(start("a", CURRICULUM, **SEARCH), order=1)}
+    pieces = []
+    while ran := work(start("b", CURRICULUM, **SEARCH), order=len(pieces), limit=11):
+        pieces += [stage.key for stage in ran]
+    assert sorted(pieces) == sorted(whole)
+
+
+def test_without_a_search_no_chain_waits_for_another(start):
+    schedule = start(params=CURRICULUM, seeds=2, trials=9)
+    first, _ = iter(schedule.take, None)
+    finish(schedule, first)
+    assert schedule.take().parent == first.key
+
+
+def test_arms_share_a_prefix_and_are_pruned_only_against_themselves(start):
+    arms = {"a": {"curriculum": ["zoom2", "full"]}, "b": {"curriculum": ["zoom2", "zoom3", "full"]}}
+    arms["weak"] = {"curriculum": [{"view": "zoom4", "lr": 9}, "full"]}
+    schedule = start(arms=arms, **SEARCH | {"trials": 4, "seeds": 1})
+    ran = Counter(stage.step.name for stage in work(schedule))
+    # The weak arm's first stage sets its own rate, so its four trials share it, tie, and all go on.
+    assert ran == {"zoom2": 4, "zoom3": 2, "zoom4": 1, "full": 2 + 1 + 4, "test": 3}
+    assert schedule.counts == {"run": 14, "reused": 4 + 3, "failed": 0}
+
+
+def test_a_failing_stage_is_retried_then_reported_and_its_arm_cannot_win(start):
+    schedule = start(arms={"best": {"lr": 0.003}, "sound": {"lr": 0.03}}, seeds=2)
+    ran = work(schedule, fails=lambda stage: stage.step.params.get("lr") == 0.003 and stage.seed == 0)
+    assert max(Counter(stage.key for stage in ran).values()) == 2
+    assert (schedule.counts["failed"], schedule.plan.outcome.winner.arm) == (1, "sound")
+
+
+def test_a_study_fails_when_every_trial_does(start):
+    with pytest.raises(StudyFailedError, match="12 x boom"):
+        work(start(**SEARCH), fails=lambda stage: True)
+
+
+def test_each_fold_searches_for_itself_and_the_winner_is_refitted_on_everything(start):
+    schedule = start(split={"folds": 3}, **SEARCH | {"trials": 2})
+    ran, outcome = work(schedule), schedule.plan.outcome
+    for split in schedule.plan.inputs.splits:
+        own = [stage for stage in ran if stage.train == split.train]
+        assert len(own) == 2 + 2
+        assert not {index for stage in own for index in stage.train + stage.val} & set(split.test)
+    assert len(outcome.headline) == 9
+    assert (len(ran[-1].train), ran[-1].val, ran[-1].settled) == (60, (), {"epochs": 2})
+
+
+def test_a_choice_is_never_tried_twice(start):
+    schedule = start(search={"lr": [0.1, 0.01, 0.001]}, trials=8, params={"lr": 0.5})
+    work(schedule)
+    assert sorted(chain.params.lr for chain in schedule.plan.chains) == [0.001, 0.01, 0.1]
+
+
+def test_keys_follow_content(start, edit_manifest):
+    def relabel(row):
+        return row | {"label": "mass"} if row["image"] == name else row
+
+    schedule = start(name="keys")
+    (stage,), samples = iter(schedule.take, None), schedule.plan.inputs.dataset.samples
+    assert start(name="keys", data=edit_manifest(lambda row: row)).take().key == stage.key
+    name = next(samples[index].name for index in stage.train if samples[index].label == "cyst")
+    assert start(name="keys", data=edit_manifest(relabel), positive="cyst").take().key != stage.key
+
+
+def test_trials_with_different_classifiers_share_one_gan(start):
+    arms = {"small": {"model": "paper-cnn"}, "other": {"model": "resnet10t", "lr": 0.1, "image_size": 64}}
+    document = {"task": "classify", "arms": arms, "params": {"crop": False, "weights": "none", "synthetic": 1}}
+    assert [stage.step.name for stage in iter(start(**document).take, None)] == ["gan"]
+
+
+def test_the_first_commit_wins_and_a_damaged_stage_runs_again(tmp_path):
+    store = StageStore(str(tmp_path))
+    for value in (1, 2):
+        store.commit("key", Record(0, value), Weights({}, {"w": np.full(3, value)}))
+    assert (store.record("key").seconds, store.weights("key").arrays["w"].tolist()) == (1, [1, 1, 1])
+    (attempt,) = Path(tmp_path).rglob("*.safetensors")
+    attempt.write_bytes(attempt.read_bytes()[:-1])
+    assert store.record("key") is None
+    store.commit("key", Record(0, 3), Weights({}))
+    assert store.record("key").seconds == 3

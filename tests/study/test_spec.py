@@ -1,0 +1,98 @@
+from pathlib import Path
+
+import pytest
+
+from gbray.errors import InputError
+from gbray.study.document import read_document
+from gbray.study.resources import Node, fit_share
+from gbray.study.spec import Resources, parse_study
+
+JOBS = [path for path in sorted((Path(__file__).parents[2] / "jobs").glob("*.yaml")) if path.stem != "runtime-env"]
+
+
+def study(*overrides, file=None):
+    return parse_study(read_document(file and str(file), overrides, {}))
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("seed=3", "unknown key 'seed'. Did you mean 'seeds'"),
+        ("task=detcet", "Did you mean 'detect'"),
+        ("params.epoch=3", "params: unknown key 'epoch'. Did you mean 'epochs'"),
+        ("params.epochs=0", "params.epochs: should be greater than or equal to 1"),
+        ("params.lr=nan", "finite"),
+        ("params.image_size=100", "multiple of 32"),
+        ("params.optimizer=adamx", "Did you mean 'adam"),
+        ("params.curriculum=[zom2, full]", "Did you mean 'zoom2'"),
+        ("arms.a.lrr=1", "arms.a: unknown key 'lrr'. Did you mean 'lr'"),
+        ("search.lr={loguniform: [0, 1]}", "above zero"),
+        ("search.epochs={uniform: [1, 9]}", "integer"),
+        ("search.augment.flp={uniform: [0, 1]}", "Did you mean 'flip'"),
+        ("split={val: 0.5, test: 0.5}", "nothing to train on"),
+        ("data.columns.imag=x", "Did you mean 'image'"),
+        ("name=a/b", "letters, digits"),
+        ("seeds=0", "count of 1"),
+        ("resources={workers: 2, gpus: 0.5}", "cannot share a GPU"),
+        ("epochs", "key=value"),
+    ],
+)
+def test_a_wrong_study_is_refused_with_the_nearest_valid_name(override, message):
+    with pytest.raises(InputError, match=message):
+        study("task=detect", "data=x", override)
+
+
+def test_searching_what_nothing_reads_is_refused():
+    search = "task=classify", "data=x", "search.gan.lr={loguniform: [1e-4, 1e-3]}"
+    with pytest.raises(InputError, match="would change nothing"):
+        study(*search)
+    assert study(*search, "params.synthetic=1").search
+
+
+def test_overrides_merge_into_the_file_and_paths_start_where_they_are_written(tmp_path, monkeypatch):
+    (tmp_path / "s.yaml").write_text("task: detect\npositive: no\ndata: {path: d, root: r}\nparams: {lr: 1e-3}")
+    monkeypatch.chdir("/")
+    assert study(file=tmp_path / "s.yaml").data.path == str(tmp_path / "d")
+    changed = study("data=e", "params.epochs=5", "seeds=3", file=tmp_path / "s.yaml")
+    assert (changed.data.path, changed.data.root, changed.positive, changed.seeds) == ("/e", "r", "no", (0, 1, 2))
+    params = changed.params_of("default", {})
+    assert (params.lr, params.epochs) == (0.001, 5)
+
+
+def test_a_key_given_twice_is_refused(tmp_path):
+    (tmp_path / "s.yaml").write_text("task: detect\nseeds: 1\nseeds: 2")
+    with pytest.raises(InputError, match="'seeds' is given twice"):
+        study(file=tmp_path / "s.yaml")
+
+
+@pytest.mark.parametrize("job", JOBS, ids=lambda path: path.stem)
+def test_the_shipped_studies_are_valid_and_the_papers_take_no_default(job):
+    parsed = study("data=x", file=job)
+    if job.stem.startswith(("yolo-", "gallstone-")):
+        for arm in parsed.arms:
+            params = parsed.params_of(arm, {})
+            assert type(params).model_fields.keys() - params.model_fields_set <= {"init", "precision", "gan"}
+            assert params.augment.model_fields_set == type(params.augment).model_fields.keys()
+
+
+@pytest.mark.parametrize(
+    ("asked", "nodes", "width", "expected"),
+    [
+        ({}, [Node(2)], 1, (2, 0, 1)),
+        ({}, [Node(2)], 9, (1, 0, 2)),
+        ({}, [Node(8), Node(16, 2), Node(16, 2)], 3, (4, 1, 4)),
+        ({}, [Node(8), Node(16, 2), Node(16, 2)], 30, (4, 0.5, 8)),
+        ({"gpus": 0.25}, [Node(2, 1)], 9, (0.5, 0.25, 4)),
+        ({"gpus": 0}, [Node(4, 1)], 9, (1, 0, 4)),
+        ({"workers": 2}, [Node(2)], 4, (0.9, 0, 1)),
+    ],
+)
+def test_trials_are_fitted_to_the_cluster(asked, nodes, width, expected):
+    share = fit_share(Resources(**asked), nodes, width)
+    assert (share.cpus, share.gpus, share.at_once) == expected
+
+
+@pytest.mark.parametrize("asked", [{"gpus": 1}, {"cpus": 3}, {"workers": 5}])
+def test_more_than_the_cluster_can_ever_give_is_refused(asked):
+    with pytest.raises(InputError, match="can never give"):
+        fit_share(Resources(**asked), [Node(2), Node(2)], 1)

@@ -1,0 +1,106 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from gbray.contract import Monitor
+from gbray.training.depthwise import speed_up_depthwise
+from gbray.training.loop import even_batches, train
+from gbray.training.params import LoopParams
+
+
+class Line:
+    """Learns y = 2x from 17 points, with validation scores that the test dictates."""
+
+    device, size = torch.device("cpu"), 17
+
+    def __init__(self, scores=None):
+        self.scores, self.weights_seen = scores, []
+
+    def draw(self, indices, generator, epoch):
+        inputs = (indices[:, None] - 8) / 5
+        return inputs, 2 * inputs
+
+    def loss(self, network, inputs, targets):
+        return {"loss": (network(inputs) - targets).square().mean()}
+
+    def validate(self, network):
+        self.weights_seen.append(copy.deepcopy(network.state_dict()))
+        return {"fitness": (score := self.scores[len(self.weights_seen) - 1]), "score": score} if self.scores else {}
+
+
+def fit(lesson, seed=0, monitor=None, **params):
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Linear(1, 8), nn.BatchNorm1d(8), nn.Dropout(0.05), nn.Linear(8, 1))
+    settings = LoopParams(**{"epochs": 6, "batch_size": 16, "lr": 0.03, "precision": "float32"} | params)
+    course = train(network, lesson, settings, seed, monitor or Monitor())
+    return network.state_dict(), course
+
+
+def same(first, second):
+    return all(torch.equal(first[name], second[name]) for name in first if "num_batches" not in name)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "adam", "sgd", "rmsprop"])
+def test_each_optimizer_learns(optimizer):
+    _, course = fit(Line(), optimizer=optimizer, epochs=60, lr=0.01, batch_size=17)
+    assert min(point["train_loss"] for point in course.curves[-10:]) < course.curves[0]["train_loss"] / 3
+
+
+def test_no_batch_holds_one_row():
+    sizes = [[len(batch) for batch in even_batches(17, size, torch.Generator())] for size in (16, 1)]
+    assert sizes == [[9, 8], [3] + [2] * 7]
+
+
+def test_the_best_epoch_is_kept_and_patience_ends_the_stage():
+    lesson = Line([0.1, 0.5, 0.4, 0.5, 0.9, 0.9])
+    weights, course = fit(lesson, patience=2)
+    assert (len(course.curves), course.best_epoch) == (4, 2)
+    assert same(weights, lesson.weights_seen[1])
+
+
+CHANGES = {"seed": 1, "lr": 0.01, "momentum": 0.5, "weight_decay": 0.5, "schedule": "linear", "warmup_epochs": 3}
+CHANGES |= {"batch_size": 4, "average_weights": False, "precision": "bfloat16", "optimizer": "sgd"}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_every_parameter_takes_effect(name):
+    assert same(fit(Line())[0], fit(Line())[0])
+    assert not same(fit(Line())[0], fit(Line(), **{name: CHANGES[name]})[0])
+
+
+def test_a_run_resumed_from_a_checkpoint_ends_as_the_whole_one_does():
+    class Keeper(Monitor):
+        def __init__(self, start=None):
+            self.start, self.saved = start, []
+            self.save_checkpoint = self.saved.append
+
+        def wants_checkpoint(self):
+            return True
+
+        def load_checkpoint(self):
+            return self.start
+
+    whole, lesson = Keeper(), Line()
+    expected, _ = fit(Line(), monitor=whole)
+    resumed, course = fit(lesson, monitor=Keeper(whole.saved[2]))
+    assert (len(lesson.weights_seen), len(course.curves)) == (3, 6)
+    assert same(resumed, expected)
+
+
+def test_a_diverging_run_fails():
+    with pytest.raises(FloatingPointError):
+        fit(Line(), lr=1e30)
+
+
+@pytest.mark.parametrize(("kernel", "stride", "side"), [(3, 2, 9), (5, 1, 8), (5, 2, 8), (7, 1, 4)])
+def test_fast_depthwise_gradients_equal_torchs(kernel, stride, side):
+    torch.manual_seed(0)
+    stock = nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6)
+    fast = copy.deepcopy(stock)
+    speed_up_depthwise(fast)
+    assert type(fast) is not nn.Conv2d
+    images = torch.randn(3, 6, side, side + 1, requires_grad=True)
+    gradients = [torch.autograd.grad(one(images).square().sum(), [images, *one.parameters()]) for one in (stock, fast)]
+    torch.testing.assert_close(gradients[1], gradients[0], atol=1e-4, rtol=1e-4)
