@@ -29,7 +29,7 @@ def run(*arguments: str | os.PathLike[str], out: str | os.PathLike[str] | None =
 
     from gbray.study.runner import run_study
 
-    return run_study(study, out and os.fspath(out))
+    return run_study(study, os.fspath(out) if out else None)
 
 
 def load(model: str | os.PathLike[str]) -> "Model":

@@ -27,7 +27,6 @@ def demo_study() -> dict[str, Any]:
     params = {
         "model": "yolov5n",
         "weights": "none",
-        "freeze": 0,
         "image_size": 96,
         "epochs": 12,
         "lr": 0.004,
@@ -37,7 +36,7 @@ def demo_study() -> dict[str, Any]:
         "name": "phantoms",
         "task": "detect",
         "data": str(write_phantoms(phantom_folder(), _SUBJECTS)),
-        "params": params,
+        "params": params | {"augment": {"mosaic": 0, "scale": 0.3}},
         "arms": {"curriculum": {"curriculum": [*zooms, "full"]}, "plain": {"epochs": 17}},
     }
 

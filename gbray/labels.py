@@ -27,7 +27,7 @@ def calls_by_level(
 def measure_labels(
     classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], weights: np.ndarray
 ) -> Metrics:
-    metrics = {}
+    metrics: Metrics = {}
     for level, (calls, rows) in calls_by_level(classes, samples, verdicts).items():
         measured = classification_metrics(calls, classes.names.index(classes.positive), weights[:, rows])
         metrics |= {name if level == "image" else f"patient_{name}": values for name, values in measured.items()}

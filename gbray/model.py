@@ -150,7 +150,7 @@ def _region(mask: Picture | None, image: np.ndarray) -> np.ndarray | None:
     if mask is None:
         return None
     given = _plain(mask)
-    region = read_mask(given) if isinstance(given, bytes) else np.atleast_3d(as_pixels(given)).any(2)
+    region = read_mask(given) if isinstance(given, bytes) else np.atleast_3d(as_pixels(given)).max(2) > 0
     if region.shape != image.shape[:2]:
         raise InputError("the mask and the image differ in size; export them at the same size")
     if not region.any():

@@ -1,5 +1,5 @@
 # Tables 2 to 5 of "A Multiple-instance Learning Approach for the Assessment of Gallbladder Vascularity from
-# Laparoscopic Images", with attention MIL beside its methods. report.html has them by image and by patient.
+# Laparoscopic Images", with two more beside its methods. report.html has them by image and by patient.
 #   gbray run jobs/vascularity-tables.yaml data=PATH
 name: vascularity-tables
 task: mil
@@ -25,3 +25,4 @@ arms:
   sil-adaboost: {method: sil-adaboost}
   sil-cnn: {method: sil-cnn}
   attention: {method: attention}
+  mean-logistic: {method: mean-logistic}

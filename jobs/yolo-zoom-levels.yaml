@@ -24,7 +24,7 @@ params:
   schedule: linear
   warmup_epochs: 3
   average_weights: true
-  mirror: false
+  refine: false
   augment:
     {mosaic: 1, close_mosaic: 10, flip: 0.5, scale: 0.5, translate: 0.1, stretch: 0, rotate: 0,
      brightness: 0.4, gamma: 0, saturation: 0.7, hue: 0.015}

@@ -22,6 +22,7 @@ from gbray.data.phantoms import write_phantoms  # noqa: E402
 from gbray.data.source import Source  # noqa: E402
 
 BIN = Path(sys.executable).parent
+MILD = {"mosaic": 0, "scale": 0.3, "rotate": 0, "stretch": 0, "gamma": 0, "brightness": 0.3}
 TINY_YOLO = Path(__file__).with_name("tiny-yolo.yaml")
 
 
@@ -45,7 +46,7 @@ def phantoms(manifest):
 
 @pytest.fixture(scope="session")
 def tiny_detector():
-    return {"model": str(TINY_YOLO), "image_size": 64, "epochs": 2, "batch_size": 8, "lr": 0.01, "freeze": 0}
+    return {"model": str(TINY_YOLO), "image_size": 64, "epochs": 2, "batch_size": 8, "lr": 0.01, "augment": MILD}
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """One factory from a name to a classifier: the paper's CNN, or any of timm's or torchvision's."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -43,7 +44,8 @@ class Classifier(nn.Module):
         super().__init__()
         self.is_grey = architecture.library == "paper"
         outputs = 1 if classes == 2 else classes
-        mean, std = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
+        mean: Sequence[float] = timm.data.IMAGENET_DEFAULT_MEAN
+        std: Sequence[float] = timm.data.IMAGENET_DEFAULT_STD
         self.body: Any
         if architecture.library == "paper":
             self.body, mean, std = PaperCNN(outputs, head, image_size), (0.0,), (1.0,)

@@ -45,7 +45,8 @@ def fit_gans(job: Job) -> Fitted:
         curves.append({name: fmean(point[name] for point in points) for name in points[0]})
         job.monitor.report(epoch / settings.epochs, curves[-1])
 
-    figures, notes = {}, []
+    figures: dict[str, float] = {}
+    notes = []
     for name, generator, real in zip(names, generators, own, strict=True):
         fakes = generate(generator, _JUDGED, job.seed)
         made, spread = likeness(fakes, training), diversity(fakes, real)

@@ -33,8 +33,9 @@ def load_dataset(source: Source) -> Dataset:
     if entries and source.patient is None and not any(entry.patient for entry in entries):
         raise InputError(_NO_PATIENTS)
     by_image: dict[str, list[Entry]] = defaultdict(list)
-    for entry in _unify_spelling(_unify_spelling(entries, "label"), "site"):
-        by_image[storage.resolve(entry.image, root)].append(entry)
+    labels, sites = _usual_spellings([one.label for one in entries]), _usual_spellings([one.site for one in entries])
+    for one in entries:
+        by_image[storage.resolve(one.image, root)].append(replace(one, label=labels[one.label], site=sites[one.site]))
     with ThreadPoolExecutor() as pool:
         loaded = list(pool.map(lambda rows: _load(rows, root, source.patient), by_image.values()))
     problems += [item for item in loaded if isinstance(item, Problem)]
@@ -70,17 +71,17 @@ def _list_entries(source: Source) -> tuple[str, list[Entry], list[Problem]]:
     return root, *read_manifest(read_source(path), path, source.columns)
 
 
-def _unify_spelling(entries: list[Entry], column: str) -> list[Entry]:
-    """Values that differ only in case or spacing all take the commonest spelling."""
-    counts = Counter(" ".join(getattr(entry, column).split()) for entry in entries)
+def _usual_spellings(values: list[str]) -> dict[str, str]:
+    """For each value, the commonest among those that differ from it only in case or spacing."""
+    counts = Counter(" ".join(value.split()) for value in values)
     usual = {value.casefold(): value for value in sorted(counts, key=lambda value: (counts[value], value))}
-    return [replace(entry, **{column: usual[" ".join(getattr(entry, column).split()).casefold()]}) for entry in entries]
+    return {value: usual[" ".join(value.split()).casefold()] for value in values}
 
 
 def _load(rows: list[Entry], root: str, patient_rule: str | None) -> Sample | Problem:
     entry = rows[0]
     try:
-        shared = {column: _agreed(rows, column) for column in ("patient", "split", "site")}
+        patient, split, site = (_agreed(rows, column) for column in ("patient", "split", "site"))
         content = _read(entry.image, root, "image")
         pixels = read_image(content)
         marks, masks, regions = [], [], []
@@ -95,16 +96,17 @@ def _load(rows: list[Entry], root: str, patient_rule: str | None) -> Sample | Pr
                     raise InputError("the box reaches outside the image")
                 marks.append(Mark(entry.box, entry.label))
         digest = hash_bytes(b"".join([str(pixels.shape).encode(), pixels.tobytes(), *sorted(set(regions))]))
-        shared["patient"] = _patient(shared["patient"], entry.image, digest, patient_rule)
         return Sample(
             name=rows[0].image,
+            patient=_patient(patient, entry.image, digest, patient_rule),
             label=_image_label(rows, marks),
             digest=digest,
             content=content,
             marks=tuple(sorted(set(marks))),
             masks=tuple(masks),
             thumbnail=thumbnail(pixels),
-            **shared,
+            split=split,
+            site=site,
         )
     except InputError as error:
         return Problem(str(error), entry.image, entry.row)

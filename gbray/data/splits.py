@@ -184,7 +184,7 @@ class Splitter:
 
 
 def _indices(assigned: Mapping[_Group, str]) -> dict[str, list[int]]:
-    by_side = defaultdict(list)
+    by_side: dict[str, list[int]] = defaultdict(list)
     for group, side in assigned.items():
         by_side[side] += group.indices
     return by_side

@@ -26,7 +26,7 @@ def fit_stage(job: Job) -> Fitted:
     torch.manual_seed(job.seed)
     network = build_network(Architecture(**start.settings["architecture"]), len(names))
     load_matching(network, start.arrays)
-    freeze(network, params.freeze)
+    freeze(network, params.freeze if job.initial.arrays else 0)
 
     def shelve(samples: Sequence[Sample], seed: int) -> Shelf:
         return Shelf.of(frames(samples, names, params.view, seed), params, best_device())

@@ -119,11 +119,12 @@ def _coco_file(name: str) -> str:
 
 def _torchvision_layers(layers: dict[str, Any]) -> dict[str, np.ndarray]:
     """The pretrained weights that a YAML's TorchVision layers ask for."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for index, (_, _, module, arguments) in enumerate(layers["backbone"] + layers["head"]):
         if module == "TorchVision":
+            options: Any = [None if value == "None" else value for value in arguments[1:]]
             try:
-                layer = vendor.TorchVision(*(None if value == "None" else value for value in arguments[1:]))
+                layer = vendor.TorchVision(*options)
             except OSError as error:
                 raise cannot_download(f"torchvision's weights for {arguments[1]}", error) from None
             arrays |= to_arrays(layer.state_dict(prefix=f"model.{index}."))

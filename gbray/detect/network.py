@@ -16,6 +16,7 @@ from gbray.options import Options
 
 _STRIDES = (8, 16, 32)
 _NECK_WIDTH = 64
+_NMS_IOU = 0.5
 _LOSS_GAINS = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
 
 
@@ -40,7 +41,8 @@ class _Head(vendor.Detect):
 
     def bias_init(self) -> None:
         """Start with boxes a few cells wide. Ultralytics starts at 15 cells, which a short run is slow to unlearn."""
-        for boxes, scores in zip(self.cv2, self.cv3, strict=True):
+        branches: Any = zip(self.cv2, self.cv3, strict=True)
+        for boxes, scores in branches:
             cells = torch.arange(self.reg_max)
             boxes[-1].bias.data[:] = (-(cells - 2).abs() * 0.7).repeat(4)
             scores[-1].bias.data[:] = -4.6
@@ -49,24 +51,26 @@ class _Head(vendor.Detect):
 class _Pyramid(nn.Module):
     """A top-down feature pyramid on a timm backbone."""
 
+    backbone: Any
+
     def __init__(self, name: str) -> None:
         import timm
 
         super().__init__()
         try:
-            self.backbone: Any = timm.create_model(name, features_only=True)
-            reductions = self.backbone.feature_info.reduction()
+            backbone: Any = timm.create_model(name, features_only=True)
+            reductions = backbone.feature_info.reduction()
             self.levels = [reductions.index(stride) for stride in _STRIDES]
         except (RuntimeError, ValueError):
             raise InputError(
                 f"params.model: {name} has no feature maps at strides 8, 16 and 32. Choose a CNN."
             ) from None
-        if getattr(self.backbone, "output_fmt", "NCHW") != "NCHW":
+        if getattr(backbone, "output_fmt", "NCHW") != "NCHW":
             raise InputError(f"params.model: {name} is built for one input size. Choose a CNN.")
         for statistic in ("mean", "std"):
-            values = torch.tensor(self.backbone.pretrained_cfg[statistic]).view(1, 3, 1, 1)
+            values = torch.tensor(backbone.pretrained_cfg[statistic]).view(1, 3, 1, 1)
             self.register_buffer(statistic, values)
-        channels = self.backbone.feature_info.channels()
+        self.backbone, channels = backbone, backbone.feature_info.channels()
         self.narrow = nn.ModuleList(vendor.Conv(channels[level], _NECK_WIDTH, 1) for level in self.levels)
         self.blend = nn.ModuleList(vendor.Conv(_NECK_WIDTH, _NECK_WIDTH, 3) for _ in self.levels)
 
@@ -146,17 +150,18 @@ def detection_loss(network: Any, images: Tensor, targets: Tensor) -> Tensor:
         return network.loss(batch, outputs)[0].sum() / len(images)
 
 
-def find_boxes(network: Any, images: Tensor, mirror: bool = False) -> list[Tensor]:
+def find_boxes(network: Any, images: Tensor, refine: bool = False) -> list[Tensor]:
     """For each image, rows of x0, y0, x1, y1 in input pixels, score and class, best first.
 
-    With `mirror`, each cell of a YOLO head averages what it says of the image and of its mirror image.
+    With `refine`, each cell of a YOLO head averages what it says of the image and of its mirror image, and each box
+    moves to the mean of those that it suppressed, weighted by their scores.
     """
     if isinstance(network, vendor.RTDETRDetectionModel):
         found = network(images)[0].float()
         found[..., :4] = vendor.xywh2xyxy(found[..., :4]) * images.shape[-1]
         return list(found[:, :100])
     cells = _decode(network, images)
-    if mirror:
+    if refine:
         side = images.shape[-1]
         widths = [math.ceil(side / stride) for stride in network.model[-1].stride.tolist()]
         levels = _decode(network, images.flip(3)).split([width**2 for width in widths], 2)
@@ -167,7 +172,12 @@ def find_boxes(network: Any, images: Tensor, mirror: bool = False) -> list[Tenso
         mirrored[:, 0] = side - mirrored[:, 0]
         cells = (cells + mirrored) / 2
     # The time limit would drop images on a busy machine.
-    return vendor.non_max_suppression(cells, 0.001, 0.5, multi_label=True, max_det=100, max_time_img=1e9)
+    kept = vendor.non_max_suppression(cells.clone(), 0.001, _NMS_IOU, multi_label=True, max_det=100, max_time_img=1e9)
+    for boxes, own in zip(kept, cells, strict=True) if refine else ():
+        voters = vendor.xywh2xyxy(own[:4].T)
+        votes = (vendor.box_iou(boxes[:, :4], voters) > _NMS_IOU) * own[4:].amax(0)
+        boxes[:, :4] = votes @ voters / votes.sum(1, keepdim=True).clamp(min=1e-9)
+    return kept
 
 
 def _decode(network: Any, images: Tensor) -> Tensor:

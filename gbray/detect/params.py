@@ -13,9 +13,15 @@ FULL = "full"
 
 
 class DetectAugment(Augment):
-    mosaic: float = Field(0, ge=0, le=1)
+    scale: float = Field(0.5, ge=0, lt=1)
+    stretch: float = Field(0.15, ge=0, le=1)
+    rotate: float = Field(12, ge=0, le=180)
+    brightness: float = Field(0.4, ge=0, lt=1)
+    gamma: float = Field(0.3, ge=0, le=3)
+    saturation: float = Field(0.7, ge=0, le=1)
+    mosaic: float = Field(0.5, ge=0, le=1)
     """The chance that a batch is made of four images a picture."""
-    close_mosaic: int = Field(10, ge=0)
+    close_mosaic: int = Field(5, ge=0)
     """A stage's last epochs, which have no mosaic."""
 
 
@@ -43,13 +49,15 @@ class Stage(Options):
 
 
 class FitParams(LoopParams):
-    image_size: int = Field(256, ge=32, le=4096, multiple_of=32)
+    image_size: int = Field(224, ge=32, le=4096, multiple_of=32)
     resize: Literal["letterbox", "native"] = "letterbox"
     augment: DetectAugment = DetectAugment()
-    freeze: int = Field(0, ge=0)
-    """How many of the network's first blocks keep their initial weights."""
-    mirror: bool = True
-    """Predict from each image and its mirror image together."""
+    freeze: int = Field(2, ge=0)
+    """How many of the network's first blocks keep their initial weights. Random ones never do."""
+    refine: bool = True
+    """Predict from each image and its mirror image together, and average the boxes that agree."""
+    epochs: int = Field(70, ge=1, le=100_000)
+    lr: float = Field(1.5e-3, gt=0)
 
 
 class StepParams(FitParams):

@@ -21,7 +21,7 @@ class Settings(Options):
     architecture: Architecture
     image_size: int = Field(ge=32, le=4096)
     resize: Literal["letterbox", "native"]
-    mirror: bool
+    refine: bool
     threshold: float = Field(ge=0, le=1)
 
 
@@ -42,7 +42,7 @@ class Detector(Predictor):
         for indices in by_side.values():
             batch = stack_images([placements[index].draw(images[index]) for index in indices], self.device)
             with torch.inference_mode():
-                outputs = find_boxes(self.network, as_input(batch), self.settings.mirror)
+                outputs = find_boxes(self.network, as_input(batch), self.settings.refine)
             for index, boxes in zip(indices, outputs, strict=True):
                 found[index] = placements[index].to_source(boxes.cpu().double().numpy())
         return [judge(found[index], self.classes, self.settings.threshold) for index in range(len(images))]

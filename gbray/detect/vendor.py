@@ -24,6 +24,7 @@ import torch  # noqa: E402, F401  (before Ultralytics, which would limit it to o
 from ultralytics.nn.modules import Conv, Detect, TorchVision  # noqa: E402
 from ultralytics.nn.tasks import DetectionModel, RTDETRDetectionModel, torch_safe_load, yaml_model_load  # noqa: E402
 from ultralytics.utils.downloads import GITHUB_ASSETS_NAMES, GITHUB_ASSETS_REPO  # noqa: E402
+from ultralytics.utils.metrics import box_iou  # noqa: E402
 from ultralytics.utils.nms import non_max_suppression  # noqa: E402
 from ultralytics.utils.ops import xywh2xyxy, xyxy2xywh  # noqa: E402
 
@@ -40,6 +41,7 @@ __all__ = [
     "DetectionModel",
     "RTDETRDetectionModel",
     "TorchVision",
+    "box_iou",
     "non_max_suppression",
     "torch_safe_load",
     "xywh2xyxy",

@@ -17,7 +17,7 @@ Value = Annotated[int | float | str, Field(union_mode="left_to_right")]
 class Instances(Options):
     """How an image becomes a bag of instances."""
 
-    features: str = "resnet18"
+    features: str = "mobilenetv3_large_100"
     """`paper` for its 707, or a timm name for that network's embeddings."""
     patch_size: int = Field(64, ge=16, le=512, multiple_of=8)
     overlap: float = Field(0.5, ge=0, le=0.9)
@@ -28,7 +28,7 @@ class MilParams(Instances):
     variance: float | None = Field(0.95, gt=0, le=1)
     """The share that PCA keeps. None only scales."""
     bag: Literal["image", "patient"] = "image"
-    method: str = "mi-vbgmm"
+    method: str = "mean-logistic"
     kernel: Literal["linear", "rbf"] | None = None
     grid: dict[str, Annotated[list[Value], Field(min_length=1)]] = Field(default_factory=dict)
     """Values to try for the method's own parameters, in place of its default ones."""

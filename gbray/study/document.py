@@ -50,7 +50,7 @@ def nest(dotted: str, value: Any) -> dict[str, Any]:
 
 
 def flatten(block: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in block.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat

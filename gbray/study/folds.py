@@ -20,7 +20,7 @@ _CHUNKS_A_WORKER = 3
 
 
 def run_folds(schedule: Schedule, bench: Workbench, share: Share) -> None:
-    shared, running = ray.put(bench), {}
+    shared, running = ray.put(bench), dict[ray.ObjectRef, str]()
     fold = _fold.options(num_cpus=share.cpus, num_gpus=share.gpus)
     while not schedule.is_over:
         while len(running) < share.at_once and (stage := schedule.take()):

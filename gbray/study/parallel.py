@@ -8,6 +8,7 @@ from typing import Any
 import ray
 from ray import train
 from ray.train.torch import TorchTrainer
+from ray.train.v2.api.config import FailureConfig, RunConfig
 from ray.tune.integration.ray_train import TuneReportCallback
 
 from gbray.study.resources import Share, use_own_share
@@ -27,12 +28,12 @@ def run_parallel(stage: Stage, bench: Workbench, share: Share) -> None:
             scaling_config=train.ScalingConfig(
                 num_workers=workers, use_gpu=bool(share.gpus), resources_per_worker=resources
             ),
-            run_config=train.RunConfig(
+            run_config=RunConfig(
                 name=uuid.uuid4().hex,
                 storage_path=scratch,
                 callbacks=[TuneReportCallback()],
                 # The schedule retries, and Train's controller would otherwise do so forever.
-                failure_config=train.FailureConfig(max_failures=0, controller_failure_limit=0),
+                failure_config=FailureConfig(max_failures=0, controller_failure_limit=0),
             ),
         )
         try:

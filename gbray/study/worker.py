@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -68,6 +69,7 @@ def run_stage(stage: Stage, bench: Workbench, report: Report, leads: bool = True
     parent = bench.store.weights(stage.parent) if stage.parent else None
     task.warm_up()
     monitor = _StageMonitor(bench.store, stage.key, report, leads)
+    found: dict[str, Any]
     if parent and stage.test:
         verdicts = task.predictor(bench.classes, parent).predict_samples(bench.take(stage, stage.test))
         weights, found = Weights({}), {"verdicts": [asdict(verdict) for verdict in verdicts]}

@@ -64,7 +64,7 @@ def read_state(path: str) -> dict[str, np.ndarray]:
     """A safetensors file, or a torch file that holds tensors alone."""
     file = existing_file(path)
     try:
-        state = load_file(file) if file.suffix == ".safetensors" else torch.load(file, "cpu", weights_only=True)
+        state: Any = load_file(file) if file.suffix == ".safetensors" else torch.load(file, "cpu", weights_only=True)
         return to_arrays(state.get("state_dict", state))
     except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, AttributeError):
         raise InputError(f"{path} is not a safetensors file or a plain torch state dict.") from None

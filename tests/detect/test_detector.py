@@ -51,7 +51,7 @@ def test_ultralytics_networks_train_and_predict(model):
     detection_loss(network, images, targets).backward()
     assert next(network.parameters()).grad.abs().sum() > 0
     with torch.no_grad():
-        assert [boxes.shape[1] for boxes in find_boxes(network.eval(), images, mirror=True)] == [6, 6]
+        assert [boxes.shape[1] for boxes in find_boxes(network.eval(), images, refine=True)] == [6, 6]
 
 
 def test_a_coco_checkpoint_gives_all_but_the_class_layers(phantoms, home, tmp_path):

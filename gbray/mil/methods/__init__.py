@@ -29,6 +29,7 @@ METHODS = {
     "dd": Method("DiverseDensity", {"scale": [1.0, 4.0]}),
     "em-dd": Method("EMDiverseDensity", {"scale": [1.0, 4.0], "concepts": [1, 10]}),
     "attention": Method("AttentionMIL", {"learning_rate": [0.001, 0.005]}),
+    "mean-logistic": Method("MeanLogistic", {"C": [0.1, 0.03, 0.3, 1.0]}),
     "sil-svm": Method("VotingSVM", {"C": [0.1, 1.0, 10.0]}),
     "sil-knn": Method("VotingKNN", {"neighbours": [5, 15, 45]}),
     "sil-naive-bayes": Method("VotingNaiveBayes", {"smoothing": [1e-6, 1e-2, 1e-1]}),
