@@ -23,7 +23,7 @@ def phantom_folder() -> Path:
 
 
 def demo_study() -> dict[str, Any]:
-    zooms = [{"view": f"zoom{factor}", "epochs": 4, "image_size": 64} for factor in (2, 3, 4)]
+    zooms = [{"view": f"zoom{factor}", "epochs": 10} for factor in (2, 3, 4)]
     params = {
         "model": "yolov5n",
         "weights": "none",
@@ -37,7 +37,7 @@ def demo_study() -> dict[str, Any]:
         "task": "detect",
         "data": str(write_phantoms(phantom_folder(), _SUBJECTS)),
         "params": params | {"augment": {"mosaic": 0, "scale": 0.3}},
-        "arms": {"curriculum": {"curriculum": [*zooms, "full"]}, "plain": {"epochs": 17}},
+        "arms": {"curriculum": {"curriculum": [*zooms, "full"]}, "plain": {"epochs": 42}},
     }
 
 

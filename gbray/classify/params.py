@@ -12,6 +12,13 @@ PAPER_CNN = "paper-cnn"
 Equalize = Literal["histogram", "clahe", "none"]
 
 
+class ClassifyAugment(Augment):
+    scale: float = Field(0.15, ge=0, lt=1)
+    translate: float = Field(0.06, ge=0, le=0.5)
+    rotate: float = Field(20, ge=0, le=180)
+    brightness: float = Field(0.2, ge=0, lt=1)
+
+
 class GanParams(Options):
     epochs: int = Field(100, ge=1, le=100_000)
     image_size: int = 64
@@ -47,7 +54,7 @@ class FitParams(LoopParams):
     class_weights: Literal["balanced", "none"] = "balanced"
     synthetic: float = Field(0, ge=0, le=20)
     """Synthetic training images for each real one."""
-    augment: Augment = Augment(scale=0.15, translate=0.06, rotate=20, brightness=0.2)
+    augment: ClassifyAugment = ClassifyAugment()
     epochs: int = Field(12, ge=1, le=100_000)
     batch_size: int = Field(32, ge=1)
 

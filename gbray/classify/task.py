@@ -15,7 +15,7 @@ _GAN = "gan"
 class ClassifyTask(Task[ClassifyParams]):
     params_type = ClassifyParams
     metric = "auc"
-    libraries = ("torch", "torchvision", "timm")
+    libraries = ("torch", "torchvision", "timm", "scikit-image")
     heavy_modules = ("gbray.classify.fitting",)
 
     def adapt(self, params: ClassifyParams, dataset: Dataset) -> ClassifyParams:

@@ -7,10 +7,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from gbray.data.images import read_image, read_mask
 from gbray.errors import InputError
 from gbray.hashing import hash_values
+
+_DECODED_BYTES = 2**29
 
 Box = tuple[float, float, float, float]
 """(x0, y0, x1, y1) in the upright image's pixels."""
@@ -47,7 +50,8 @@ class Sample:
         return hash_values(self.digest, self.label, self.marks)
 
     def pixels(self) -> np.ndarray:
-        return read_image(self.content)
+        """Read-only, as a worker keeps it for its later stages."""
+        return _decoded(self.content)
 
     def region(self, shape: tuple[int, ...]) -> np.ndarray | None:
         """The union of the masks, or else of the boxes, as booleans of the image's `shape`."""
@@ -59,6 +63,13 @@ class Sample:
         for (x0, y0, x1, y1), _ in self.marks:
             region[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))] = True
         return region
+
+
+@cached(LRUCache(_DECODED_BYTES, getsizeof=lambda pixels: pixels.nbytes))
+def _decoded(content: bytes) -> np.ndarray:
+    pixels = read_image(content)
+    pixels.flags.writeable = False
+    return pixels
 
 
 @dataclass(frozen=True)

@@ -95,10 +95,11 @@ def _load(rows: list[Entry], root: str, patient_rule: str | None) -> Sample | Pr
                 if min(entry.box) < 0 or entry.box[2] > pixels.shape[1] or entry.box[3] > pixels.shape[0]:
                     raise InputError("the box reaches outside the image")
                 marks.append(Mark(entry.box, entry.label))
-        digest = hash_bytes(b"".join([str(pixels.shape).encode(), pixels.tobytes(), *sorted(set(regions))]))
+        picture = hash_bytes(str(pixels.shape).encode() + pixels.tobytes())
+        digest = hash_bytes(b"".join([picture.encode(), *sorted(set(regions))]))
         return Sample(
             name=rows[0].image,
-            patient=_patient(patient, entry.image, digest, patient_rule),
+            patient=_patient(patient, entry.image, picture, patient_rule),
             label=_image_label(rows, marks),
             digest=digest,
             content=content,
@@ -141,9 +142,9 @@ def _agreed(rows: list[Entry], column: str) -> str:
     return values.pop() if values else ""
 
 
-def _patient(given: str, image: str, digest: str, rule: str | None) -> str:
+def _patient(given: str, image: str, picture: str, rule: str | None) -> str:
     if rule == NONE:
-        return digest
+        return picture
     if rule:
         found = re.search(rule, image)
         given = found[1] if found else ""

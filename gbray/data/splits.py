@@ -57,8 +57,8 @@ class _Group:
 class Splitter:
     """Draws a study's splits.
 
-    `sides` holds earlier draws and gains the new ones. Samples in `seen` trained the initial model, so they and
-    their groups only ever train. Without `validates`, the task makes its choices inside the training side.
+    `sides` holds earlier draws and gains the new ones. Samples in `seen` trained the initial model, so their
+    groups are never tested. Without `validates`, the task makes its choices inside the training side.
     """
 
     def __init__(
@@ -90,7 +90,6 @@ class Splitter:
             name = f"seed {options.seed}" + (f", resplit {shared[0]}" if options.resplit and shared[0] else "")
             drawn = self._sites(name) if options.by else self._folds(name) if options.folds else self._hold_out(name)
             for fold, by_side in drawn.items():
-                by_side["train"] += [index for group in self.seen for index in group.indices]
                 splits.append(Split(shared, fold, *(tuple(sorted(by_side[side])) for side in ("train", "val", "test"))))
         return splits
 
@@ -106,12 +105,18 @@ class Splitter:
         if not self.validates:
             shares["train"] += shares.pop("val")
         if not given:
-            return {"": _indices(self._assign(f"{name}, shares {shares}", self.groups, shares))}
-        # The column's val and test stand as they are. A side that it lacks is drawn from the other patients.
-        held = {group: side for group, side in given.items() if side != "train" and side in shares}
-        shares = {side: share for side, share in shares.items() if side not in held.values()}
-        rest = [group for group in self.groups if group not in held]
-        return {"": _indices(self._assign(f"{name}, shares {shares}", rest, shares) | held)}
+            assigned = self._assign(f"{name}, shares {shares}", self.groups, shares)
+            return {"": _indices(assigned | dict.fromkeys(self.seen, "train"))}
+        # The column stands as it is. A test set that it lacks comes from its blank rows, or else from training.
+        test = {group for group in given if given[group] == "test"}
+        if not test:
+            pool = [one for one in self.groups if one not in given] or [one for one in given if given[one] == "train"]
+            drawn = self._assign(f"{name}, test", pool, {"train": 1 - self.options.test, "test": self.options.test})
+            test = {group for group in drawn if drawn[group] == "test"}
+        if self.validates and "val" in given.values():
+            others = dict.fromkeys([*self.groups, *self.seen], "train")
+            return {"": _indices(others | given | dict.fromkeys(test, "test"))}
+        return {"": self._around(name, test, self.seen)}
 
     def _folds(self, name: str) -> dict[str, dict[str, list[int]]]:
         count = self.options.folds or 0
@@ -119,10 +124,8 @@ class Splitter:
             raise InputError(f"{count} folds need as many patients, and there are {len(self.groups)}.")
         shares = {str(fold): 1.0 for fold in range(count)}
         fold_of = self._assign(f"{name}, {count} folds", self.groups, shares)
-        return {
-            fold: self._around(f"{name}, fold {fold} of {count}", {one for one in fold_of if fold_of[one] == fold})
-            for fold in shares
-        }
+        tests = {fold: {group for group in fold_of if fold_of[group] == fold} for fold in shares}
+        return {fold: self._around(f"{name}, fold {fold} of {count}", tests[fold], self.seen) for fold in shares}
 
     def _sites(self, name: str) -> dict[str, dict[str, list[int]]]:
         samples = self.dataset.samples
@@ -131,18 +134,21 @@ class Splitter:
             raise InputError("split.by=site needs a 'site' column that is filled in every row and names two or more.")
         folds = {}
         for site in sites:
-            at_site = {group for group in self.groups if any(samples[index].site == site for index in group.indices)}
-            by_side = self._around(f"{name}, without site {site}", at_site)
+            here = {one for one in (*self.groups, *self.seen) if any(samples[at].site == site for at in one.indices)}
+            seen = [group for group in self.seen if group not in here]
+            by_side = self._around(f"{name}, without site {site}", here - set(self.seen), seen)
             # A patient seen at two sites is tested on this site's images, and their others sit this fold out.
             by_side["test"] = [index for index in by_side["test"] if samples[index].site == site]
             if by_side["test"]:
                 folds[site] = by_side
         return folds
 
-    def _around(self, name: str, test: set[_Group]) -> dict[str, list[int]]:
+    def _around(self, name: str, test: set[_Group], seen: list[_Group]) -> dict[str, list[int]]:
+        """Training and validation for a test set. `seen` groups validate only when there are no others."""
         shares = {"train": 1 - self.options.val, "val": self.options.val} if self.validates else {"train": 1.0}
-        rest = [group for group in self.groups if group not in test]
-        return _indices(self._assign(f"{name}, shares {shares}", rest, shares) | dict.fromkeys(test, "test"))
+        rest = [group for group in self.groups if group not in test] or seen
+        assigned = self._assign(f"{name}, shares {shares}", rest, shares)
+        return _indices(dict.fromkeys(seen, "train") | assigned | dict.fromkeys(test, "test"))
 
     def _given_sides(self) -> dict[_Group, str]:
         given, problems = {}, []

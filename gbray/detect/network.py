@@ -195,8 +195,7 @@ def _is_transformer(layers: dict[str, Any]) -> bool:
     return layers["head"][-1][2] == "RTDETRDecoder"
 
 
-def _in_float32(outputs: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: _in_float32(value) if isinstance(value, dict) else value.float() if isinstance(value, Tensor) else value
-        for name, value in outputs.items()
-    }
+def _in_float32(outputs: Any) -> Any:
+    if isinstance(outputs, dict):
+        return {name: _in_float32(value) for name, value in outputs.items()}
+    return [_in_float32(value) for value in outputs] if isinstance(outputs, list) else outputs.float()

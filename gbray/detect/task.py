@@ -17,7 +17,7 @@ from gbray.task import Task, choose_positive
 class DetectTask(Task[DetectParams]):
     params_type = DetectParams
     metric = "map50"
-    libraries = ("torch", "timm", "ultralytics")
+    libraries = ("torch", "torchvision", "timm", "ultralytics")
     heavy_modules = ("gbray.detect.fitting", "timm")
 
     def classes(self, dataset: Dataset, positive: str | None) -> Classes:

@@ -41,8 +41,12 @@ def embedder_arrays(name: str, weights: str) -> dict[str, np.ndarray]:
     return to_arrays(network.state_dict())
 
 
-def check_patch_size(name: str, patch_size: int) -> None:
+def check_patch_size(name: str, patch_size: int, arrays: Mapping[str, np.ndarray]) -> None:
+    """Two networks built from the arrays differ if any of their tensors stayed random at this size."""
+    patch = np.arange(patch_size**2 * 3).astype(np.uint8).reshape(1, patch_size, patch_size, 3)
     try:
-        Embedder(name, patch_size, {})(np.zeros((1, patch_size, patch_size, 3), np.uint8))
+        first, second = (Embedder(name, patch_size, arrays)(patch) for _ in range(2))
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"params.patch_size: {name} cannot take {patch_size} px: {error}") from None
+    if not np.allclose(first, second, atol=1e-5):
+        raise InputError(f"params.patch_size: the weights of {name} do not fit patches of {patch_size} px.")

@@ -14,6 +14,8 @@ from gbray.mil.predictor import METHOD, REDUCER, bag_members, joined
 from gbray.mil.reduction import BagReducer
 from gbray.mil.search import search_grid
 
+_POOLED = "Each image was given its patient's verdict, so the figures by image do not describe single frames."
+
 
 def fit_reduction(job: Job) -> Fitted:
     """The palette, the scaling and the PCA, from the training fold. Its reduced bags are kept for the methods."""
@@ -51,14 +53,19 @@ def fit_method(job: Job) -> Fitted:
     grid = METHODS[params["method"]].grid | params["grid"]
     found = search_grid(estimator, grid, joined(bags, members), labels, groups, params["inner_folds"], job.seed)
 
-    probabilities = np.column_stack([1 - found.probabilities, found.probabilities])
-    val = plain(
-        classification_metrics(Calls(labels, probabilities.argmax(1), probabilities), 1, np.ones((1, len(labels))))
+    # By image also when bags are patients, so that all arms' scores compare.
+    rows = np.concatenate(members)
+    positive = np.repeat(found.probabilities, list(map(len, members)))
+    calls = Calls(
+        is_positive[rows].astype(int), (positive > 0.5).astype(int), np.column_stack([1 - positive, positive])
     )
+    val = plain(classification_metrics(calls, 1, np.ones((1, len(rows)))))
     settings = {name: params[name] for name in (*Instances.model_fields, "variance", "bag", "method")}
     settings |= {"method_params": found.estimator.get_params(), "needs_region": all(one.marks for one in job.train)}
     weights = Weights(settings, arrays | prefixed(found.estimator.to_arrays(), METHOD))
-    return Fitted(weights, val["accuracy"], val, settled=found.params)
+    return Fitted(
+        weights, val["accuracy"], val, settled=found.params, notes=[_POOLED] if params["bag"] == "patient" else []
+    )
 
 
 def _instances(job: Job) -> Instances:

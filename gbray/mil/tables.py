@@ -41,12 +41,13 @@ def read_bag_table(data: bytes, suffix: str) -> BagTable:
     members: dict[str, list[int]] = {}
     for row, bag in enumerate(ids):
         members.setdefault(bag, []).append(row)
-    for bag, rows in members.items():
+    for rows in members.values():
+        where = f"The bag that starts with instance {rows[0] + 1}"
         found = sorted({labels[row] for row in rows})
         if len(found) > 1:
-            raise InputError(f"Bag '{bag}' has the labels {', '.join(found)}. Give all its rows the bag's label.")
+            raise InputError(f"{where} has the labels {', '.join(found)}. Give all its rows the bag's label.")
         if not (np.abs(features[rows]) <= np.finfo(np.float32).max).all():
-            raise InputError(f"Bag '{bag}' has a feature that is missing, infinite or too large.")
+            raise InputError(f"{where} has a feature that is missing, infinite or too large.")
     return BagTable(
         list(members),
         [labels[rows[0]] for rows in members.values()],
@@ -86,7 +87,7 @@ def _read_csv(data: bytes) -> tuple[list[str], list[str], np.ndarray]:
             features[row] = [_number(cells[at]) for at in columns]
         except ValueError:
             at = next(at for at in columns if not _is_number(cells[at]))
-            raise InputError(f"Line {line}, column {at + 1}: expected a number, found '{cells[at]}'.") from None
+            raise InputError(f"Line {line}, column {at + 1}: expected a number.") from None
     return [cells[bag_at] for _, cells in rows], [cells[label_at] for _, cells in rows], features
 
 

@@ -25,7 +25,7 @@ _NO_NETWORK = (PAPER, PIXELS, TABLE)
 class MilTask(Task[MilParams]):
     params_type = MilParams
     metric = "accuracy"
-    libraries = ("scikit-learn", "numba", "torch", "timm")
+    libraries = ("scikit-learn", "scipy", "numba", "torch", "timm")
     heavy_modules = ("gbray.mil.fitting",)
     default_split: ClassVar[dict[str, Any]] = {"folds": 5, "resplit": True}
     trains_networks = False
@@ -88,8 +88,9 @@ class MilTask(Task[MilParams]):
     def check(self, params: MilParams, initial: Weights) -> None:
         if initial.arrays:
             from gbray.mil.embeddings import check_patch_size
+            from gbray.mil.instances import EMBEDDER, part
 
-            check_patch_size(params.features, params.patch_size)
+            check_patch_size(params.features, params.patch_size, part(initial.arrays, EMBEDDER))
 
     def description(self, params: MilParams) -> dict[str, Any] | None:
         instances = _instances(params)

@@ -72,7 +72,9 @@ def make_chain(
     stages: list[Stage] = []
     for index, step in enumerate(task.steps(params)):
         parent, fixed = stages[-1].key if stages else None, dict(settled[index]) if settled else {}
-        key = hash_values(setting, step.params, parent, None if step.prepares else initial, fixed)
+        # Batch norm sees one worker's rows, so the number of workers is part of the result.
+        start = None if step.prepares else (initial, inputs.study.resources.workers)
+        key = hash_values(setting, step.params, parent, start, fixed)
         stages.append(Stage(key, step, seed, initial, parent, split.train, split.val, (), fixed, description))
     tested, last = dataset.take(split.test), stages[-1].key
     key = hash_values(last, [(sample.digest, [box for box, _ in sample.marks]) for sample in tested], _owners(tested))

@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,10 +11,11 @@ from typing import Any
 from gbray import storage
 from gbray.contract import Classes, Origin, Weights
 from gbray.data.dataset import Dataset
-from gbray.data.splits import Sides, Split, Splitter
+from gbray.data.splits import Sides, Split, SplitOptions, Splitter
 from gbray.errors import InputError
 from gbray.hashing import hash_values
 from gbray.model import Model, Seen
+from gbray.options import parse
 from gbray.study.spec import Study
 from gbray.study.stages import code_key
 from gbray.tracking.locate import load_model
@@ -28,11 +30,14 @@ class Inputs:
     inherited: dict[str, Model]
     """The models that `params.init` names."""
     splits: list[Split]
+    seen: set[int]
+    """The samples that those models learned from."""
 
     @cached_property
     def key(self) -> str:
         """The same for the same question on the same data, wherever that lies and whatever runs it."""
         question = self.study.model_dump(mode="json", exclude={"data", "resources", "storage"})
+        question["workers"] = self.study.resources.workers
         starts = sorted(weights.key for weights in self.initial.values())
         splits = [vars(split) for split in self.splits]
         return hash_values(question, list(self.study.arms), self.dataset.key, starts, splits, code_key(self.study.task))
@@ -62,7 +67,7 @@ def gather_inputs(study: Study) -> Inputs:
     for params in (params for variants in used for params in variants):
         task.check(params, initial[task.origin(params)])
     seen = set[int]().union(*(model.card.seen.among(dataset.samples) for model in inherited.values()))
-    return Inputs(study, dataset, classes, initial, inherited, _draw_splits(study, dataset, classes, seen))
+    return Inputs(study, dataset, classes, initial, inherited, _draw_splits(study, dataset, classes, seen), seen)
 
 
 def _as_used(study: Study, params: Any, dataset: Dataset, inherited: dict[str, Model]) -> Any:
@@ -89,10 +94,13 @@ def _model_to_tune(reference: str, task: str) -> Model:
 
 
 def _draw_splits(study: Study, dataset: Dataset, classes: Classes, seen: set[int]) -> list[Split]:
+    given, options = study.split.model_dump(exclude_unset=True), study.split
+    if not (given.keys() & {"test", "by"} or any(sample.split for sample in dataset.samples)):
+        options = parse(SplitOptions, study.method.default_split | given, "split")
     uri = f"{storage_root(study)}/studies/{study.title}/sides.json"
     try:
         sides: Sides = json.loads(storage.read(uri)) if storage.exists(uri) else {}
-        splits = Splitter(dataset, study.split, sides, seen, study.method.trains_networks).draw(study.seeds)
+        splits = Splitter(dataset, options, sides, seen, study.method.trains_networks).draw(study.seeds)
         for split in splits:
             _check_classes(study, dataset, classes, split)
         storage.write(uri, json.dumps(sides).encode())
@@ -105,14 +113,18 @@ def _check_classes(study: Study, dataset: Dataset, classes: Classes, split: Spli
     where = f" of fold {split.fold}" if split.fold else ""
     if not split.test:
         raise InputError(f"The test set{where} is empty. Add patients, or mark some as test in the split column.")
-    patients = Counter(
-        name for name, _ in {(name, one.patient) for one in dataset.samples for name in study.method.classes_in(one)}
-    )
-    needed = {"training": split.train} | ({"validation": split.val} if study.method.trains_networks else {})
-    for side, indices in needed.items():
-        present = set[str]().union(*map(study.method.classes_in, dataset.take(indices)))
-        for name in sorted(set(classes.names) - present):
+
+    def patients(indices: Iterable[int]) -> Counter[str]:
+        pairs = {(name, one.patient) for one in dataset.take(indices) for name in study.method.classes_in(one)}
+        return Counter(name for name, _ in pairs)
+
+    # Without a validation set, the inner folds need two patients of each class.
+    needs = {"training": (split.train, 1), "validation": (split.val, 1)}
+    for side, (indices, least) in (needs if study.method.trains_networks else {"training": (split.train, 2)}).items():
+        present = patients(indices)
+        for name in (name for name in classes.names if present[name] < least):
             raise InputError(
-                f"Too few patients for the split: the {side} set{where} has none of the class '{name}', "
-                f"which has {patients[name]} in all. Add patients, merge the class with another, or leave it out."
+                f"Too few patients for the split: the {side} set{where} has {present[name]} of the class '{name}', "
+                f"which has {patients(range(len(dataset.samples)))[name]} in all. "
+                "Add patients, merge the class with another, or leave it out."
             )

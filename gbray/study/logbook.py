@@ -24,7 +24,8 @@ class Logbook:
             "positive": inputs.classes.positive,
             "arms": ", ".join(study.arms),
             "seeds": list(study.seeds),
-            "split": study.split.model_dump(exclude_none=True),
+            "split": study.split.model_dump(exclude_unset=True),
+            "splits": len(inputs.splits),
             "trials": study.trials if study.search else 1,
             "search": {name: str(values.model_dump(exclude_none=True)) for name, values in study.search.items()},
         }

@@ -1,6 +1,7 @@
 """One stage trained data-parallel by Ray Train, from inside its Tune trial."""
 
 import logging
+import os
 import tempfile
 import uuid
 from typing import Any
@@ -20,6 +21,8 @@ def run_parallel(stage: Stage, bench: Workbench, share: Share) -> None:
     """The trial itself holds next to nothing, so a stage that is not split still gets one worker to run on."""
     workers = 1 if stage.test or stage.step.prepares else share.workers
     resources = {"CPU": share.cpus} | ({"GPU": share.gpus} if share.gpus else {})
+    # The request is known to fit, but a shared or autoscaling cluster may need longer than Train's minute to free it.
+    os.environ.setdefault("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "3600")
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory(prefix="gbray-train-") as scratch:
         trainer = TorchTrainer(

@@ -74,6 +74,11 @@ def _describe(inputs: Inputs) -> str:
         f"{inputs.study.title}: {len(samples)} images {owners}. "
         f"Classes: {', '.join(classes.names)}; positive: {classes.positive}{negative}.\n"
         f"{which}: {len(first.train)} train, {len(first.val)} val, {len(first.test)} test."
+        + (
+            f"\nThe initial model knows the patients of {len(inputs.seen)} images, so none is tested."
+            if inputs.seen
+            else ""
+        )
     )
 
 

@@ -18,6 +18,7 @@ from gbray.tasks import TASKS
 
 _NAME = r"\w[\w .-]{0,99}"
 _MOST_SEEDS = 1000
+_FILES = (*tables.SUFFIXES, ".mat", ".txt")
 
 
 class Range(Options):
@@ -117,10 +118,16 @@ class Study(Options):
 
     @property
     def title(self) -> str:
-        """The name, or else one made of the data's folder and the task."""
+        """The name, or else one made of the data's name and the task."""
         path = PurePosixPath(self.data.path)
-        folder = path.parent.name if path.suffix.lower() in tables.SUFFIXES else path.stem
-        return self.name or re.sub(r"\W+", "-", f"{folder[:80]}-{self.task}").strip("-")
+        data = (
+            path.parent.name
+            if path.stem.lower() == "manifest"
+            else path.stem
+            if path.suffix.lower() in _FILES
+            else path.name
+        )
+        return self.name or re.sub(r"\W+", "-", f"{data[:80]}-{self.task}").strip("-")
 
     @property
     def method(self) -> Task[Any]:
@@ -150,10 +157,8 @@ class Study(Options):
 def parse_study(document: Mapping[str, Any]) -> Study:
     """Refuses whatever can be known to be wrong without opening the data."""
     study = parse(Study, document)
-    task, given = study.method, study.split.model_dump(exclude_unset=True)
-    if not given.keys() & {"test", "by"}:
-        study = study.model_copy(update={"split": parse(SplitOptions, task.default_split | given, "split")})
-    if not task.trains_networks and "val" in given:
+    task = study.method
+    if not task.trains_networks and "val" in study.split.model_fields_set:
         raise InputError(f"split.val: {study.task} cross-validates inside each training set; see params.inner_folds.")
     if not task.trains_networks and study.resources.workers > 1:
         raise InputError(f"resources.workers: {study.task} runs its folds side by side, each on one worker.")

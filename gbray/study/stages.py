@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import cv2
 import safetensors.numpy
 
 import gbray
@@ -122,4 +123,5 @@ def code_key(task: str) -> str:
     """A hash of the code that computes a task's stages: gbray's own, and its libraries' versions."""
     parts = [Path(gbray.__file__).with_name(name) for name in (*_SHARED_CODE, task)]
     files = [file for part in parts for file in (sorted(part.rglob("*.py")) if part.is_dir() else [part])]
-    return hash_values([hash_bytes(file.read_bytes()) for file in files], list(map(version, TASKS[task].libraries)))
+    versions = [cv2.__version__, *map(version, ("numpy", "pillow", *TASKS[task].libraries))]
+    return hash_values([hash_bytes(file.read_bytes()) for file in files], versions)

@@ -1,8 +1,10 @@
 """Stages as Ray Tune trials, each queued as its parent ends."""
 
+import io
 import logging
 import os
 import tempfile
+from contextlib import redirect_stdout
 from dataclasses import astuple
 from typing import Any
 from unittest import mock
@@ -21,8 +23,6 @@ _TUNE_SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    # The newer console prints a banner even when told to be silent.
-    "RAY_AIR_NEW_OUTPUT": "0",
 }
 
 
@@ -31,7 +31,11 @@ def run_trials(schedule: Schedule, bench: Workbench, share: Share) -> None:
     for name in ("ray.tune", "ray.train"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     settings = _TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(share.at_once)}
-    with tempfile.TemporaryDirectory(prefix="gbray-tune-") as scratch, mock.patch.dict(os.environ, settings):
+    with (
+        tempfile.TemporaryDirectory(prefix="gbray-tune-") as scratch,
+        mock.patch.dict(os.environ, settings),
+        redirect_stdout(io.StringIO()),  # Tune prints some trials' ends at any verbosity.
+    ):
         searcher = _PlanSearcher(schedule, share.at_once)
         tune.Tuner(
             tune.with_resources(trial, share.of_trial),
@@ -57,8 +61,10 @@ def _trial(config: dict[str, Stage], bench: Workbench, share: Share) -> None:
             use_own_share(share)
             run_stage(stage, bench, lambda figures: tune.report({"figures": figures}))
     except Exception as error:
-        # Returning keeps the actor, with its imports, for the next stage.
         tune.report({"failure": astuple(Failure.of(error))})
+        # Returning keeps the actor, with its imports, for the next stage. After a CUDA error it is of no more use.
+        if "CUDA error" in str(error):
+            raise
 
 
 class _PlanSearcher(Searcher):

@@ -81,6 +81,15 @@ def test_data_without_patients_is_refused_unless_the_user_says_so(edit_manifest)
     assert len({one.patient for one in load_dataset(Source(**data, patient=r"-(\d\d)")).samples}) == 6
 
 
+def test_without_ids_a_redrawn_mask_keeps_the_images_identity(edit_manifest):
+    def identities(mask):
+        data = edit_manifest(lambda row: row["image"] == "phantom-000.png" and row | {"mask": mask})
+        return [(one.patient, one.key) for one in load_dataset(Source(**data, patient="none")).samples]
+
+    (before,), (after,) = identities("phantom-000_mask.png"), identities("phantom-001_mask.png")
+    assert (before[0] == after[0], before[1] == after[1]) == (True, False)
+
+
 def test_every_problem_is_found_in_one_pass_and_the_message_names_no_file(edit_manifest, tmp_path):
     Image.new("L", (10, 10)).save(tmp_path / "small.png")
     box = {"mask": "", "x0": 0, "y0": 0, "x1": 999, "y1": 9}

@@ -73,6 +73,19 @@ def test_a_split_column_is_honoured_and_a_missing_side_is_drawn_from_training():
         draw(dataset, folds=3)
 
 
+def test_rows_marked_train_are_not_tested_while_others_are_blank():
+    (split,) = draw(people("ab" * 20, split=lambda n: "train" if n < 20 else ""))
+    assert len(split.test) == 4
+    assert min(split.test) >= 20
+
+
+def test_a_model_from_one_site_is_tuned_and_validated_there_and_tested_at_the_other():
+    (split,) = draw(people("ab" * 20, site=lambda n: "old" if n < 20 else "new"), seen=set(range(22)), by="site")
+    assert (split.fold, split.test) == ("new", tuple(range(22, 40)))
+    assert split.val
+    assert sorted(split.train + split.val) == list(range(20))
+
+
 def test_a_split_column_that_parts_a_patient_is_refused():
     first, *rest = people("ab" * 5, 2, split=lambda n: "train").samples
     with pytest.raises(DataError, match="several sides"):

@@ -20,6 +20,7 @@ from gbray.study.stages import StageStore
 from gbray.tracking.store import open_client
 
 RAY = Path(sys.executable).with_name("ray")
+RUNTIME_ENV = Path(__file__).parents[2] / "jobs/runtime-env.yaml"
 CNN = {"model": "paper-cnn", "crop": False, "epochs": 2, "equalize": "none", "precision": "float32"}
 
 
@@ -58,14 +59,19 @@ def with_split(row):
 def test_a_job_runs_a_study_on_the_gpu_and_a_failed_study_fails_its_job(
     head, manifest, tiny_detector, command, tmp_path
 ):
+    jobs = shutil.copytree(manifest.parent, tmp_path / "jobs")
+    (jobs / "study.yaml").write_text("task: detect")
+
     def submit(*overrides):
-        study = ["task=detect", f"data={manifest}", f"params={json.dumps(tiny_detector)}", *overrides]
-        arguments = ["job", "submit", "--address", head, "--", "gbray", "run", *study, "--out", tmp_path]
-        return command("ray", *arguments, RAY_ADDRESS=head)
+        study = ["study.yaml", f"data={manifest}", f"params={json.dumps(tiny_detector)}", *overrides]
+        arguments = ["job", "submit", "--address", head, "--runtime-env", RUNTIME_ENV, "--working-dir", jobs]
+        entry = ["sh", "-c", 'ls -R && exec "$@"', "-", "gbray", "run", *study, "--out", tmp_path]
+        return command("ray", *arguments, "--", *entry, RAY_ADDRESS=head)
 
     done = submit("name=job", "params.curriculum=[zoom2, full]")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "1 GPUs" in done.stdout and "gbray promote job 1" in done.stdout
+    assert "phantom-0" not in done.stdout, "the runtime env uploaded images"
     assert json.loads((tmp_path / "summary.json").read_text())["stages"]["run"] == 2
     failed = submit("name=failing", "params.lr=1e30")
     assert failed.returncode == 1

@@ -59,6 +59,19 @@ def test_overrides_merge_into_the_file_and_paths_start_where_they_are_written(tm
     assert (params.lr, params.epochs) == (0.001, 5)
 
 
+@pytest.mark.parametrize("task", ["detect", "classify"])
+def test_setting_one_augmentation_leaves_the_others(task):
+    plain, changed = (
+        study(f"task={task}", "data=x", *more).params_of("default", {}) for more in ([], ["params.augment.flip=0"])
+    )
+    assert changed.augment.model_dump() == plain.augment.model_dump() | {"flip": 0}
+
+
+def test_a_study_is_named_after_its_data():
+    paths = ["sets/musk1.csv", "scans v1.2/manifest.csv", "scans v1.2"]
+    assert [study("task=mil", f"data={path}").title for path in paths] == ["musk1-mil", *["scans-v1-2-mil"] * 2]
+
+
 def test_a_key_given_twice_is_refused(tmp_path):
     (tmp_path / "s.yaml").write_text("task: detect\nseeds: 1\nseeds: 2")
     with pytest.raises(InputError, match="'seeds' is given twice"):
