@@ -72,7 +72,10 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     if address := server_address():
         print(f"MLflow's UI is served by your tracking server: {address}")
         return
-    print(f"Starting MLflow's UI at http://127.0.0.1:{port} (Ctrl-C ends it)", flush=True)
+    print(
+        f"Starting MLflow's UI at http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning (Ctrl-C ends it)",
+        flush=True,
+    )
     run_ui(port)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gbray.data.dataset import Sample
+from gbray.data.dataset import Sample, decode
 from gbray.data.images import as_pixels, read_image
 from gbray.hashing import hash_bytes, hash_values
 from gbray.options import Options
@@ -131,6 +131,8 @@ class Verdict:
 
 
 class Predictor(ABC):
+    reads_regions: bool = True
+
     def read(self, given: bytes | np.ndarray) -> np.ndarray:
         """A file's content or a caller's array, in the form that `predict` takes."""
         return read_image(given) if isinstance(given, bytes) else as_pixels(given)
@@ -143,7 +145,8 @@ class Predictor(ABC):
         verdicts = []
         for start in range(0, len(samples), 32):
             chunk = samples[start : start + 32]
-            images = [sample.pixels() for sample in chunk]
-            regions = [sample.region(image.shape) for sample, image in zip(chunk, images, strict=True)]
+            images = list(decode(chunk))
+            pairs = zip(chunk, images, strict=True)
+            regions = [sample.region(image.shape) if self.reads_regions else None for sample, image in pairs]
             verdicts += self.predict(images, regions)
         return verdicts

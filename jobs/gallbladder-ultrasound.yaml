@@ -6,6 +6,6 @@ task: classify
 positive: atresia
 params: {image_size: 96, epochs: 20}
 arms:
-  pretrained: {model: mobilenetv3_large_100}
-  paper-cnn: {model: paper-cnn, equalize: histogram}
-  paper-cnn-synthetic: {model: paper-cnn, equalize: histogram, synthetic: 0.587, gan: {epochs: 20}}
+  pretrained: {model: convnext_atto}
+  paper-cnn: {model: paper-cnn}
+  paper-cnn-synthetic: {model: paper-cnn, synthetic: 0.587, gan: {epochs: 20}}

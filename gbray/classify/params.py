@@ -13,9 +13,9 @@ Equalize = Literal["histogram", "clahe", "none"]
 
 
 class ClassifyAugment(Augment):
-    scale: float = Field(0.15, ge=0, lt=1)
+    scale: float = Field(0.1, ge=0, lt=1)
     translate: float = Field(0.06, ge=0, le=0.5)
-    rotate: float = Field(20, ge=0, le=180)
+    rotate: float = Field(10, ge=0, le=180)
     brightness: float = Field(0.2, ge=0, lt=1)
 
 
@@ -49,18 +49,19 @@ class FitParams(LoopParams):
     crop: bool = True
     """Crop to the region of interest, where the data marks one."""
     equalize: Equalize = "histogram"
-    image_size: int = Field(96, ge=16, le=2048)
+    image_size: int = Field(128, ge=16, le=2048)
     head: Literal["pool", "flatten"] = "pool"
     class_weights: Literal["balanced", "none"] = "balanced"
     synthetic: float = Field(0, ge=0, le=20)
     """Synthetic training images for each real one."""
     augment: ClassifyAugment = ClassifyAugment()
-    epochs: int = Field(12, ge=1, le=100_000)
+    epochs: int = Field(8, ge=1, le=100_000)
+    lr: float = Field(4e-4, gt=0)
     batch_size: int = Field(32, ge=1)
 
 
 class ClassifyParams(FitParams):
-    model: str = "mobilenetv3_large_100"
+    model: str = "convnext_atto"
     weights: str = "pretrained"
     init: str | None = None
     gan: GanParams = GanParams()

@@ -1,9 +1,11 @@
 """What every way of giving data ends in."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from gbray.errors import InputError
 from gbray.hashing import hash_values
 
 _DECODED_BYTES = 2**29
+_DECODED_TOGETHER = 4
 
 Box = tuple[float, float, float, float]
 """(x0, y0, x1, y1) in the upright image's pixels."""
@@ -65,11 +68,18 @@ class Sample:
         return region
 
 
-@cached(LRUCache(_DECODED_BYTES, getsizeof=lambda pixels: pixels.nbytes))
+@cached(LRUCache(_DECODED_BYTES, getsizeof=lambda pixels: pixels.nbytes), lock=Lock())
 def _decoded(content: bytes) -> np.ndarray:
     pixels = read_image(content)
     pixels.flags.writeable = False
     return pixels
+
+
+def decode(samples: Sequence[Sample]) -> Iterator[np.ndarray]:
+    """Each sample's pixels, decoded side by side, a few at a time."""
+    with ThreadPoolExecutor(_DECODED_TOGETHER) as pool:
+        for start in range(0, len(samples), 4 * _DECODED_TOGETHER):
+            yield from pool.map(Sample.pixels, samples[start : start + 4 * _DECODED_TOGETHER])
 
 
 @dataclass(frozen=True)

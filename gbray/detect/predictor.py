@@ -26,6 +26,8 @@ class Settings(Options):
 
 
 class Detector(Predictor):
+    reads_regions = False
+
     def __init__(self, classes: Classes, weights: Weights) -> None:
         self.classes, self.settings = classes, parse(Settings, weights.settings, "settings")
         self.device = best_device()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbray.data.dataset import Sample
+from gbray.data.dataset import Sample, decode
 from gbray.data.images import resize
 from gbray.detect.params import FULL
 
@@ -71,8 +71,8 @@ def frames(samples: Sequence[Sample], names: Sequence[str], view: str, seed: int
     """Each sample whole, or a crop about each of its lesions. An image without one gives a random crop."""
     sizes = [np.subtract(box[2:], box[:2]) for sample in samples for box, _ in sample.marks]
     random = np.random.default_rng(seed)
-    for sample in samples:
-        frame = Frame(sample.pixels(), lesion_boxes(sample, names))
+    for sample, pixels in zip(samples, decode(samples), strict=True):
+        frame = Frame(pixels, lesion_boxes(sample, names))
         if view == FULL:
             yield frame
             continue

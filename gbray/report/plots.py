@@ -41,7 +41,7 @@ def roc_plot(levels: Mapping[str, Calls], arms: Mapping[str, Calls], classes: Cl
     panels = {f"by {level}": {names[kind]: (calls, kind) for kind in kinds} for level, calls in levels.items()}
     if len(arms) > 1:
         panels["arms, by image"] = {arm: (calls, positive) for arm, calls in arms.items()}
-    figure = Figure(figsize=(3.4 * len(panels), 3.4), layout="constrained")
+    figure = Figure(figsize=(3.4 * len(panels), 3.7), layout="constrained")
     for axes, (title, lines) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         axes.plot([0, 1], [0, 1], color="0.8", linewidth=1)
         for label, (calls, kind) in lines.items():

@@ -30,6 +30,8 @@ class Logbook:
             "search": {name: str(values.model_dump(exclude_none=True)) for name, values in study.search.items()},
         }
         self.run = StudyRun(study.title, inputs.key, flatten(params))
+        varied = {*study.search, *(name for changes in study.arms.values() for name in flatten(changes))}
+        self.run.offer_view(study.method.metric, sorted(varied))
         self._logged: dict[Chain, tuple[int, str]] = {}
 
     def update(self, plan: Plan) -> None:

@@ -34,7 +34,7 @@ def run_study(study: Study, out: str | None) -> Summary:
     out = out or f"{folder}/{inputs.key[:12]}"
     console.print(_describe(inputs))
     logbook = Logbook(inputs)
-    console.print(f"MLflow run {logbook.run.id}. Results go to {out}")
+    console.print(f"Trials in MLflow (gbray ui): {logbook.run.address}\nResults go to {out}")
     try:
         plan, stages = _run_plan(inputs, logbook, out, console)
         return _publish(plan, stages, logbook, out)
@@ -69,11 +69,12 @@ def _describe(inputs: Inputs) -> str:
     patients = len({sample.patient for sample in samples})
     owners = f"of {patients} patients" if inputs.dataset.has_patients else "with no patient ids"
     negative = f"; negative: {classes.negative}" if classes.negative else ""
+    val = f"{len(first.val)} val, " if first.val else ""
     which = "Split" if len(inputs.splits) == 1 else f"First of {len(inputs.splits)} splits"
     return (
         f"{inputs.study.title}: {len(samples)} images {owners}. "
         f"Classes: {', '.join(classes.names)}; positive: {classes.positive}{negative}.\n"
-        f"{which}: {len(first.train)} train, {len(first.val)} val, {len(first.test)} test."
+        f"{which}: {len(first.train)} train, {val}{len(first.test)} test."
         + (
             f"\nThe initial model knows the patients of {len(inputs.seen)} images, so none is tested."
             if inputs.seen

@@ -12,8 +12,9 @@ from mlflow.exceptions import MlflowException
 from gbray.errors import InputError
 from gbray.model import Model
 from gbray.report.summary import Summary
+from gbray.tracking import views
 from gbray.tracking.registry import register
-from gbray.tracking.store import artifact_root, open_client
+from gbray.tracking.store import artifact_root, open_client, server_address
 
 _STATUS = {"running": "RUNNING", "finished": "FINISHED", "dropped": "FINISHED", "failed": "FAILED"}
 
@@ -54,6 +55,14 @@ class StudyRun:
             for one in nested
             if "gbray.trial" in (tags := one.data.tags)
         }
+
+    def offer_view(self, metric: str, varied: Sequence[str]) -> None:
+        self.client.set_experiment_tag(self.experiment, views.VIEW_TAG, views.trials_view(metric, varied))
+
+    @property
+    def address(self) -> str:
+        """Of the sorted trials, on the server or where `gbray ui` puts them."""
+        return f"{(server_address() or 'http://127.0.0.1:5000').rstrip('/')}/{views.view_address(self.experiment)}"
 
     def log_trial(self, trial: Trial) -> None:
         run_id, logged, state = self._trials.get(trial.key) or (self._create_trial(trial), 0, "")
@@ -101,9 +110,7 @@ class StudyRun:
                 "compute_seconds": arm.compute_seconds
             }
             figures |= {f"arms/{title}/{name}": value for name, value in own.items()}
-        header, *rows = summary.table()
-        table = "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
-        tags = {"mlflow.note.content": f"{summary.verdict}\n\n{table}"[:7900], "winner": summary.winner.arm}
+        tags = {"mlflow.note.content": views.description(summary, self.experiment), "winner": summary.winner.arm}
         self.client.log_batch(self.id, self._metrics(figures), tags=[RunTag(*tag) for tag in tags.items()])
         self.client.log_text(self.id, replace(summary, out="").to_json(), "summary.json")
         self.client.log_text(self.id, page, "report.html")

@@ -65,10 +65,11 @@ def run_ui(port: int) -> NoReturn:
         if probe.connect_ex(("127.0.0.1", port)) == 0:
             raise InputError(f"Port {port} is in use. Choose another with --port.")
     open_client()
-    # Run by its entry point's module, and given the store by name so that no password shows in `ps`.
+    # The store goes by a variable, so that no database password shows in `ps`.
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     command += ["--no-serve-artifacts", "--default-artifact-root", str(artifact_root())]
     settings = {"MLFLOW_BACKEND_STORE_URI": tracking_uri(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    settings["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
     os.execve(sys.executable, command, os.environ | settings)
 
 

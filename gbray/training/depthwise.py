@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+_CACHED_VALUES = 2**18
+
 
 def speed_up_depthwise(network: nn.Module) -> None:
     """The network's parameters, outputs and gradients stay as they are."""
@@ -58,11 +60,11 @@ class _Depthwise(torch.autograd.Function):
             for_images = _convolve(spread, weight.flip(2, 3), 1)
         if context.needs_input_grad[1]:
             sums = np.zeros((*weight.shape[2:], len(weight)), np.float32)
-            # An image at a time stays in the cache.
-            for image, slope in zip(images.permute(0, 2, 3, 1), gradient.permute(0, 2, 3, 1), strict=True):
-                _accumulate(
-                    image.detach().float().contiguous().numpy(), slope.float().contiguous().numpy(), stride, sums
-                )
+            together = max(1, _CACHED_VALUES // images[0].numel())
+            parts = (tensor.detach().permute(0, 2, 3, 1).split(together) for tensor in (images, gradient))
+            for pair in zip(*parts, strict=True):
+                for image, slope in zip(*(part.float().contiguous().numpy() for part in pair), strict=True):
+                    _accumulate(image, slope, stride, sums)
             for_weight = torch.from_numpy(sums).permute(2, 0, 1)[:, None].to(weight.dtype)
         return for_images, for_weight, None
 

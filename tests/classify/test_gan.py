@@ -11,7 +11,7 @@ from gbray.classify.task import ClassifyTask
 from gbray.contract import Job, Weights
 
 TASK = ClassifyTask()
-PARAMS = {"model": "paper-cnn", "crop": False, "epochs": 1, "synthetic": 0.5, "equalize": "none"}
+PARAMS = {"model": "paper-cnn", "image_size": 96, "crop": False, "epochs": 1, "synthetic": 0.5, "equalize": "none"}
 PARAMS["gan"] = {"epochs": 2, "image_size": 16, "width": 4}
 
 

@@ -21,7 +21,7 @@ from gbray.tracking.store import open_client
 
 RAY = Path(sys.executable).with_name("ray")
 RUNTIME_ENV = Path(__file__).parents[2] / "jobs/runtime-env.yaml"
-CNN = {"model": "paper-cnn", "crop": False, "epochs": 2, "equalize": "none", "precision": "float32"}
+CNN = {"model": "paper-cnn", "image_size": 96, "crop": False, "epochs": 2, "equalize": "none", "precision": "float32"}
 
 
 @pytest.fixture(scope="module")
