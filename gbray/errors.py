@@ -15,7 +15,7 @@ class StudyFailedError(RuntimeError):
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or lists them when none is near."""
     names = sorted(valid)
-    nearest = get_close_matches(name, names, n=1, cutoff=0.6)
+    nearest = get_close_matches(name, names, n=1) or get_close_matches(name.lower(), names, n=1)
     if nearest:
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gbray.data.dataset import Sample
 from gbray.data.images import as_grey, resize
+from gbray.data.tables import folded
 
 _SIDE = 32
 _COPY_CORRELATION = 0.99
@@ -29,7 +30,9 @@ def link_patients(samples: Sequence[Sample]) -> np.ndarray:
     links = []
     first: dict[tuple[str, str], int] = {}
     for index, sample in enumerate(samples):
-        links += [(index, first.setdefault(key, index)) for key in (("id", sample.patient), ("file", sample.digest))]
+        # 'p1' and 'P1' may be one person, and keeping two people on one side costs nothing.
+        keys = ("id", folded(sample.patient)), ("file", sample.digest)
+        links += [(index, first.setdefault(key, index)) for key in keys]
     pictured = [index for index, sample in enumerate(samples) if sample.thumbnail is not None]
     thumbnails = np.array([samples[index].thumbnail for index in pictured])
     for start in range(0, len(pictured), _BLOCK):

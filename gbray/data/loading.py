@@ -74,8 +74,8 @@ def _list_entries(source: Source) -> tuple[str, list[Entry], list[Problem]]:
 def _usual_spellings(values: list[str]) -> dict[str, str]:
     """For each value, the commonest among those that differ from it only in case or spacing."""
     counts = Counter(" ".join(value.split()) for value in values)
-    usual = {value.casefold(): value for value in sorted(counts, key=lambda value: (counts[value], value))}
-    return {value: usual[" ".join(value.split()).casefold()] for value in values}
+    usual = {tables.folded(value): value for value in sorted(counts, key=lambda value: (counts[value], value))}
+    return {value: usual[tables.folded(value)] for value in values}
 
 
 def _load(rows: list[Entry], root: str, patient_rule: str | None) -> Sample | Problem:

@@ -33,7 +33,7 @@ def read_manifest(content: bytes, name: str, columns: Columns) -> tuple[list[Ent
 
 
 def _plain(heading: str) -> str:
-    return re.sub(r"[\s_-]+", " ", heading).strip().casefold()
+    return tables.folded(re.sub(r"[_-]", " ", heading))
 
 
 def _find_header(content: bytes, name: str, columns: Columns) -> tuple[list[list[str]], int]:

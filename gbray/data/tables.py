@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -25,6 +26,11 @@ def readings(content: bytes, name: str) -> Iterator[list[list[str]]]:
             yield [[cell.strip() for cell in row] for row in rows]
         except csv.Error as error:
             raise InputError(f"The manifest is not valid CSV: {error}. Look for an unclosed quote.") from None
+
+
+def folded(text: str) -> str:
+    """The same for texts that differ only in case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

@@ -1,6 +1,7 @@
 """The typed study file."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Self
@@ -91,6 +92,11 @@ class Study(Options):
         if task not in TASKS:
             raise ValueError(f"there is no task '{task}'. {suggest(task, TASKS)}")
         return task
+
+    @field_validator("name", mode="before")
+    @classmethod
+    def _compose_accents(cls, name: Any) -> Any:
+        return unicodedata.normalize("NFKC", name) if isinstance(name, str) else name
 
     @field_validator("name", "arms")
     @classmethod

@@ -28,8 +28,19 @@ def test_the_papers_cnn_has_its_90881_parameters_and_needs_94_px():
         check_input_size(find_architecture("paper-cnn"), "pool", 93)
 
 
-@pytest.mark.parametrize("name", CNNS + VITS)
-def test_each_of_the_papers_baselines_takes_a_training_step_on_shapes(name):
+@pytest.mark.parametrize("name", CNNS + VITS[:2])
+def test_the_papers_baselines_train_from_random_weights(name, phantoms):
+    settings = {"weights": "none", "crop": False, "epochs": 1, "image_size": 64, "average_weights": False}
+    params = ClassifyParams(model=f"torchvision/{name}", **settings)
+    sides = phantoms.samples[:4], phantoms.samples[4:12]
+    job = Job(TASK.steps(params)[0], 0, TASK.classes(phantoms, None), *sides, TASK.initial(TASK.origin(params)))
+    (epoch,) = TASK.fit(job).curves
+    assert 0 < epoch["train_loss"] < 50
+    assert np.isfinite(epoch["val_loss"])
+
+
+@pytest.mark.parametrize("name", VITS[2:])
+def test_the_largest_baselines_take_a_training_step_on_shapes(name):
     with torch.device("meta"):
         network = Classifier(find_architecture(f"torchvision/{name}"), 2, "pool", 224)
         logits = network(torch.zeros(2, 1, 224, 224))

@@ -107,6 +107,11 @@ def test_patients_that_the_initial_model_saw_only_train():
         assert set(range(30)) <= set(split.train)
 
 
+def test_ids_that_differ_in_case_or_unicode_form_stay_together():
+    ids = ["Zoë 1", "zoe\u0308 1", "007", "7"]
+    assert link_patients([Sample("", one, "a", one, b"") for one in ids]).tolist() == [0, 0, 1, 2]
+
+
 def test_a_resized_copy_under_another_id_is_linked_and_nothing_else(phantoms):
     first = phantoms.samples[0]
     copy = replace(first, patient="other", digest="other", thumbnail=thumbnail(resize(first.pixels(), 320, 256)))
