@@ -7,14 +7,16 @@ import uuid
 from typing import Any
 
 import ray
-from ray import train
+import ray.train
 from ray.train.torch import TorchTrainer
-from ray.train.v2.api.config import FailureConfig, RunConfig
 from ray.tune.integration.ray_train import TuneReportCallback
 
 from gbray.study.resources import Share, use_own_share
 from gbray.study.stages import Stage
 from gbray.study.worker import Workbench, run_stage
+
+# Ray swaps in its second version's classes at import, so its type hints describe other ones.
+train: Any = ray.train
 
 
 def run_parallel(stage: Stage, bench: Workbench, share: Share) -> None:
@@ -31,12 +33,12 @@ def run_parallel(stage: Stage, bench: Workbench, share: Share) -> None:
             scaling_config=train.ScalingConfig(
                 num_workers=workers, use_gpu=bool(share.gpus), resources_per_worker=resources
             ),
-            run_config=RunConfig(
+            run_config=train.RunConfig(
                 name=uuid.uuid4().hex,
                 storage_path=scratch,
                 callbacks=[TuneReportCallback()],
                 # The schedule retries, and Train's controller would otherwise do so forever.
-                failure_config=FailureConfig(max_failures=0, controller_failure_limit=0),
+                failure_config=train.FailureConfig(max_failures=0, controller_failure_limit=0),
             ),
         )
         try:
