@@ -1,12 +1,9 @@
 """Training one curriculum stage."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 
 from gbray.contract import Fitted, Job, Weights
-from gbray.data.dataset import Sample
 from gbray.detect.lesson import DetectLesson, Shelf
 from gbray.detect.network import Architecture, build_network, freeze
 from gbray.detect.params import FULL, StepParams
@@ -28,10 +25,10 @@ def fit_stage(job: Job) -> Fitted:
     load_matching(network, start.arrays)
     freeze(network, params.freeze if job.initial.arrays else 0)
 
-    def shelve(samples: Sequence[Sample], seed: int) -> Shelf:
-        return Shelf.of(frames(samples, names, params.view, seed), params, best_device())
-
-    lesson = DetectLesson(shelve(job.train, job.seed), shelve(job.val, 0) if job.val else None, len(names), params)
+    device = best_device()
+    shelf = Shelf.of(frames(job.train, names, params.view, job.seed, params.jitter, params.replay), params, device)
+    val_shelf = Shelf.of(frames(job.val, names, params.view, 0), params, device) if job.val else None
+    lesson = DetectLesson(shelf, val_shelf, len(names), params)
     course = train(network, lesson, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
     settings = params.model_dump(include=set(Settings.model_fields)) | {"architecture": start.settings["architecture"]}
     weights = Weights(settings | {"threshold": job.settled.get("threshold", 1.0)}, to_arrays(network.state_dict()))

@@ -60,13 +60,22 @@ class FitParams(LoopParams):
     lr: float = Field(1.5e-3, gt=0)
 
 
-class StepParams(FitParams):
+class ZoomParams(Options):
+    """What only zoom stages read."""
+
+    jitter: float = Field(0, ge=0, le=1)
+    """How far a crop may move off its lesion's centre. At 1, the lesion may touch the crop's edge."""
+    replay: float = Field(0, ge=0, le=1)
+    """The share of the training images that a zoom stage sees whole."""
+
+
+class StepParams(FitParams, ZoomParams):
     """What one stage reads."""
 
     view: str
 
 
-class DetectParams(FitParams):
+class DetectParams(FitParams, ZoomParams):
     model: str = "mobilenetv3_large_100"
     weights: str = "pretrained"
     init: str | None = None

@@ -7,7 +7,7 @@ import numpy as np
 
 from gbray.contract import Classes, Fitted, Job, Origin, Predictor, Step, Verdict, Weights
 from gbray.data.dataset import DataError, Dataset, Problem, Sample
-from gbray.detect.params import DetectParams, FitParams
+from gbray.detect.params import FULL, DetectParams, FitParams, ZoomParams
 from gbray.detect.scoring import measure
 from gbray.errors import InputError
 from gbray.evaluation import Metrics
@@ -42,7 +42,10 @@ class DetectTask(Task[DetectParams]):
 
     def steps(self, params: DetectParams) -> list[Step]:
         shared = params.model_dump(mode="json", include=set(FitParams.model_fields))
-        stages = [shared | stage.model_dump(exclude_none=True) for stage in params.curriculum]
+        zoomed = shared | params.model_dump(include=set(ZoomParams.model_fields))
+        stages = [
+            (shared if one.view == FULL else zoomed) | one.model_dump(exclude_none=True) for one in params.curriculum
+        ]
         return [Step(stage["view"], stage, stage["epochs"] * (stage["image_size"] / 256) ** 2) for stage in stages]
 
     def origin(self, params: DetectParams) -> Origin:

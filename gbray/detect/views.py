@@ -67,13 +67,15 @@ def lesion_boxes(sample: Sample, names: Sequence[str]) -> np.ndarray:
     return np.array([(*box, names.index(label)) for box, label in sample.marks], float).reshape(-1, 5)
 
 
-def frames(samples: Sequence[Sample], names: Sequence[str], view: str, seed: int) -> Iterator[Frame]:
+def frames(
+    samples: Sequence[Sample], names: Sequence[str], view: str, seed: int, jitter: float = 0, replay: float = 0
+) -> Iterator[Frame]:
     """Each sample whole, or a crop about each of its lesions. An image without one gives a random crop."""
     sizes = [np.subtract(box[2:], box[:2]) for sample in samples for box, _ in sample.marks]
     random = np.random.default_rng(seed)
     for sample, pixels in zip(samples, decode(samples), strict=True):
         frame = Frame(pixels, lesion_boxes(sample, names))
-        if view == FULL:
+        if view == FULL or random.random() < replay:
             yield frame
             continue
         targets: Iterable[np.ndarray] = frame.boxes[:, :4]
@@ -82,7 +84,10 @@ def frames(samples: Sequence[Sample], names: Sequence[str], view: str, seed: int
             size = np.minimum(sizes[random.integers(len(sizes))], extent)
             corner = random.random(2) * (extent - size)
             targets = [np.append(corner, corner + size)]
-        yield from (zoom(frame, box, float(view.removeprefix("zoom"))) for box in targets)
+        factor = float(view.removeprefix("zoom"))
+        for box in targets:
+            shift = random.uniform(-jitter, jitter, 2) * (box[2:] - box[:2]) * (factor - 1) / 2
+            yield zoom(frame, box + np.tile(shift, 2), factor)
 
 
 def zoom(frame: Frame, box: np.ndarray, factor: float) -> Frame:
