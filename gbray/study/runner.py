@@ -1,20 +1,17 @@
 """A whole study: inputs, stages, results, registration."""
 
-from dataclasses import replace
-
 from rich.console import Console
 
 from gbray import storage
 from gbray.data.dataset import DataError
 from gbray.data.tables import to_csv
 from gbray.errors import InputError, StudyFailedError
-from gbray.report.page import render
 from gbray.report.summary import Summary
 from gbray.study.inputs import Inputs, gather_inputs, storage_root
 from gbray.study.logbook import Logbook
 from gbray.study.plan import Plan
 from gbray.study.progress import Progress
-from gbray.study.results import Results
+from gbray.study.publish import publish
 from gbray.study.schedule import Schedule
 from gbray.study.spec import Study
 from gbray.study.stages import StageStore
@@ -37,7 +34,7 @@ def run_study(study: Study, out: str | None) -> Summary:
     console.print(f"Trials in MLflow (gbray ui): {logbook.run.address}\nResults go to {out}")
     try:
         plan, stages = _run_plan(inputs, logbook, out, console)
-        return _publish(plan, stages, logbook, out)
+        return publish(plan, stages, logbook, out)
     except BaseException as error:
         logbook.run.abandon("FAILED" if isinstance(error, Exception) else "KILLED")
         raise
@@ -126,21 +123,3 @@ def _execute(inputs: Inputs, schedule: Schedule, console: Console) -> None:
             run_trials(schedule, bench, share)
         else:
             run_folds(schedule, bench, share)
-
-
-def _publish(plan: Plan, stages: dict[str, int], logbook: Logbook, out: str) -> Summary:
-    if plan.outcome is None:
-        raise StudyFailedError("Ray stopped before the study was complete. Run the same command to resume.")
-    results = Results(plan, plan.outcome)
-    model, summary = results.model(), results.summary(logbook.run.id, out, stages)
-    version = logbook.run.register(summary, model)
-    summary = replace(summary, model_uri=f"models:/{summary.name}/{version}")
-    page = render(summary, results.evidence())
-    model.registered_as(summary.name, version).save(f"{out}/model")
-    files = {"split.csv": results.split_table(), "predictions.csv": results.prediction_table()}
-    files |= {"arms.csv": to_csv(*summary.figure_table())} | results.illustrations()
-    for name, content in (files | {"report.html": page.encode(), "summary.json": summary.to_json().encode()}).items():
-        storage.write(f"{out}/{name}", content)
-    logbook.mark_choices(plan.outcome)
-    logbook.run.finish(summary, page)
-    return summary

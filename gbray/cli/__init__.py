@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import gbray
+from gbray.cli import check, store
 from gbray.errors import InputError, StudyFailedError
 
 if TYPE_CHECKING:
     from gbray.report.summary import Summary
 
 app = typer.Typer(help=gbray.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(check.commands)
+app.add_typer(store.commands)
 
 Out = Annotated[str | None, typer.Option(metavar="DIR", help="The folder or s3:// prefix for the results.")]
 

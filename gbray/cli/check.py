@@ -1,0 +1,5 @@
+"""`gbray check`."""
+
+import typer
+
+commands = typer.Typer()

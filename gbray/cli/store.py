@@ -1,0 +1,5 @@
+"""`gbray store`."""
+
+import typer
+
+commands = typer.Typer()
