@@ -93,12 +93,13 @@ class StudyRun:
     def mark(self, trial_key: str, role: str) -> None:
         self.client.set_tag(self._trials[trial_key][0], "role", role)
 
-    def register(self, summary: Summary, model: Model) -> int:
+    def register(self, summary: Summary, model: Model, description: str | None = None) -> int:
+        """The version's description is the verdict, unless one is given."""
         headline = {f"test_{name}": figure["value"] for name, figure in summary.test.items()}
         headline[f"val_{summary.metric}"] = summary.winner.val
         shown = (f"val_{summary.metric}", f"test_{summary.metric}")
         tags = {"arm": summary.winner.arm} | {name: f"{headline[name]:.3f}" for name in shown if name in headline}
-        return register(self.client, self.id, model, summary.verdict, tags, self._metrics(headline))
+        return register(self.client, self.id, model, description or summary.verdict, tags, self._metrics(headline))
 
     def finish(self, summary: Summary, page: str) -> None:
         figures = {"compute_seconds": sum(arm.compute_seconds for arm in summary.arms.values())}
