@@ -1,1 +1,1 @@
-"""Images, manifests and splits."""
+"""Reading, auditing and splitting data sets."""

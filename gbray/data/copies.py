@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from gbray.data.dataset import Sample
 from gbray.data.images import as_grey, resize
@@ -31,14 +29,28 @@ def link_patients(samples: Sequence[Sample]) -> np.ndarray:
     first: dict[tuple[str, str], int] = {}
     for index, sample in enumerate(samples):
         # 'p1' and 'P1' may be one person, and keeping two people on one side costs nothing.
-        keys = ("id", folded(sample.patient)), ("file", sample.digest)
+        keys = ("id", folded(sample.patient)), ("file", sample.digest), *(("tie", tie) for tie in sample.ties)
         links += [(index, first.setdefault(key, index)) for key in keys]
+    return connect(len(samples), [*links, *copy_pairs(samples)])
+
+
+def copy_pairs(samples: Sequence[Sample]) -> list[tuple[int, int]]:
+    """The samples that show the same picture, as pairs of indices."""
     pictured = [index for index, sample in enumerate(samples) if sample.thumbnail is not None]
     thumbnails = np.array([samples[index].thumbnail for index in pictured])
+    found = []
     for start in range(0, len(pictured), _BLOCK):
         pairs = np.argwhere(thumbnails[start : start + _BLOCK] @ thumbnails[start:].T > _COPY_CORRELATION) + start
-        links += [(pictured[one], pictured[other]) for one, other in pairs]
-    graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(samples), len(samples)))
+        found += [(pictured[one], pictured[other]) for one, other in pairs if one < other]
+    return found
+
+
+def connect(count: int, links: Sequence[tuple[int, int]]) -> np.ndarray:
+    """A group number for each of `count` items, shared by those that a chain of links joins."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(links)), tuple(np.array(links, int).reshape(-1, 2).T)), shape=(count, count))
     return connected_components(graph, directed=False)[1]
 
 

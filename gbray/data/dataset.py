@@ -1,17 +1,19 @@
 """What every way of giving data ends in."""
 
-from collections import Counter
+import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Lock
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
 
-from gbray.data.images import read_image, read_mask
+from gbray.data.images import read_image
+from gbray.data.spool import Spooled
 from gbray.errors import InputError
 from gbray.hashing import hash_values
 
@@ -20,6 +22,7 @@ _DECODED_TOGETHER = 4
 
 Box = tuple[float, float, float, float]
 """(x0, y0, x1, y1) in the upright image's pixels."""
+Severity = Literal["error", "warning", "note"]
 
 
 class Mark(NamedTuple):
@@ -31,21 +34,27 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One labelled image. It carries its file's bytes, so that a worker needs no access to the source."""
+    """One labelled image, or frame of a clip, cut to its window. A worker needs no access to its source."""
 
     name: str = field(repr=False)
     patient: str = field(repr=False)
     label: str
     digest: str
     """A hash of the decoded pixels and the masks."""
-    content: bytes = field(repr=False)
+    content: bytes | Spooled = field(repr=False)
+    """An image file."""
     marks: tuple[Mark, ...] = ()
-    masks: tuple[bytes, ...] = field(default=(), repr=False)
+    mask: bytes = field(default=b"", repr=False)
+    """The union of its masks, from `pack_region`."""
     thumbnail: np.ndarray | None = field(default=None, repr=False)
     features: np.ndarray | None = field(default=None, repr=False)
     """(instances, values): a table's bag, or what a study has computed of the image for all its folds."""
     split: str = ""
     site: str = ""
+    ties: tuple[str, ...] = field(default=(), repr=False)
+    """Other names for its patient or its clip. Samples that share one stay on one side."""
+    traits: dict[str, tuple[float, ...]] = field(default_factory=dict, repr=False)
+    """Measures of what ought not to tell its label, such as its size."""
 
     @cached_property
     def key(self) -> str:
@@ -60,17 +69,22 @@ class Sample:
         """The union of the masks, or else of the boxes, as booleans of the image's `shape`."""
         if not self.marks:
             return None
-        if self.masks:
-            return np.logical_or.reduce([read_mask(mask) for mask in self.masks])
+        if self.mask:
+            bits = np.unpackbits(np.frombuffer(zlib.decompress(self.mask), np.uint8), count=shape[0] * shape[1])
+            return bits.view(bool).reshape(shape[:2])
         region = np.zeros(shape[:2], bool)
         for (x0, y0, x1, y1), _ in self.marks:
             region[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))] = True
         return region
 
 
+def pack_region(region: np.ndarray) -> bytes:
+    return zlib.compress(np.packbits(region).tobytes(), 1)
+
+
 @cached(LRUCache(_DECODED_BYTES, getsizeof=lambda pixels: pixels.nbytes), lock=Lock())
-def _decoded(content: bytes) -> np.ndarray:
-    pixels = read_image(content)
+def _decoded(content: bytes | Spooled) -> np.ndarray:
+    pixels = read_image(bytes(content))
     pixels.flags.writeable = False
     return pixels
 
@@ -82,11 +96,25 @@ def decode(samples: Sequence[Sample]) -> Iterator[np.ndarray]:
             yield from pool.map(Sample.pixels, samples[start : start + 4 * _DECODED_TOGETHER])
 
 
+class Problem(NamedTuple):
+    """What was found in one file, or in the data set as a whole if it names none."""
+
+    cause: str
+    """What is wrong and how to mend it, without any file name or patient id."""
+    name: str = ""
+    row: int | None = None
+    severity: Severity = "error"
+    detail: str = ""
+    """What sets this file's case apart. It may name other files."""
+
+
 @dataclass(frozen=True)
 class Dataset:
     samples: tuple[Sample, ...]
     """Ordered by content, so that renaming files or sorting the manifest changes no result."""
     has_patients: bool
+    remarks: tuple[Problem, ...] = field(default=(), repr=False)
+    """What was left out, altered or noticed while the files were read."""
 
     @cached_property
     def key(self) -> str:
@@ -96,21 +124,24 @@ class Dataset:
         return [self.samples[index] for index in indices]
 
 
-class Problem(NamedTuple):
-    cause: str
-    """What is wrong and how to mend it, without any file name or patient id."""
-    name: str
-    row: int | None = None
+def by_cause(problems: Iterable[Problem]) -> list[list[Problem]]:
+    alike = defaultdict(list)
+    for problem in problems:
+        alike[problem.severity, problem.cause].append(problem)
+    return list(alike.values())
+
+
+def tally(alike: Sequence[Problem]) -> str:
+    """Problems of one cause, told by their count and row numbers, so that the text may go to a shared log."""
+    rows = [str(problem.row) for problem in alike if problem.row]
+    place = f" (row {', '.join(rows[:5])}{', ...' if len(rows) > 5 else ''})" if rows else ""
+    return f"{len(alike)} x {alike[0].cause}{place}" if alike[0].name or rows else alike[0].cause
 
 
 class DataError(InputError):
-    """Every problem of a data set. The message holds counts and row numbers, so it may go to a shared log."""
+    """Every error of a data set. `usable` holds the files that could be read, for an audit to go on with."""
 
-    def __init__(self, problems: Sequence[Problem]) -> None:
-        self.problems = list(problems)
-        lines = []
-        for cause, count in Counter(problem.cause for problem in problems).items():
-            rows = [str(problem.row) for problem in problems if problem.cause == cause and problem.row]
-            place = f" (row {', '.join(rows[:5])}{', ...' if len(rows) > 5 else ''})" if rows else ""
-            lines.append(f"  {count} x {cause}{place}")
+    def __init__(self, problems: Sequence[Problem], usable: Dataset | None = None) -> None:
+        self.problems, self.usable = list(problems), usable
+        lines = [f"  {tally(alike)}" for alike in by_cause(problems)]
         super().__init__("The data cannot be used as it is:\n" + "\n".join(lines))

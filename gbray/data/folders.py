@@ -1,53 +1,91 @@
-"""Folders laid out as `class/image` or `class/patient/image`, with masks named as in the BUSI data set."""
+"""Folders of classes, with masks beside their images or in a parallel folder."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from gbray.data.dataset import Problem
 from gbray.data.images import SUFFIXES
-from gbray.data.source import Entry
-from gbray.errors import InputError
+from gbray.data.source import NO_LESION, SIDES, Entry, Listing, Source
+
+SKIPPED = "the file is not an image, and is skipped"
 
 _MASK_ENDING = re.compile(r"_mask(_\d+)?$", re.IGNORECASE)
-_NOT_CLASSES = {"train", "val", "valid", "validation", "test", "images", "masks"}
-_UNREAD_IMAGE_SUFFIXES = (".dcm", ".gif", ".heic", ".webp")
+_PARALLEL_ENDING = re.compile(r"[_-](mask|seg|segmentation|label|gt)([_-]?\d+)?$", re.IGNORECASE)
+_IMAGE_FOLDERS = {"images", "image", "imgs", "img"}
+_MASK_FOLDERS = {"masks", "mask", "labels", "annotations", "segmentations"}
+_UNREAD_SUFFIXES = (".gif", ".heic", ".webp", ".avi", ".mp4", ".mov", ".nii", ".nrrd", ".mha")
 
 
-def is_litter(name: str) -> bool:
-    return any(part.startswith((".", "~$")) or part == "__MACOSX" for part in PurePosixPath(name).parts)
+@dataclass(frozen=True)
+class _File:
+    name: str
+    split: str
+    folders: tuple[str, ...]
+    """Those that stand for a class, a patient, a study and so on."""
+    stem: str
+    in_masks: bool
+    maybe_other: bool
+
+    def place(self, stem: str) -> tuple[str, ...]:
+        return self.split, *self.folders, stem.casefold()
 
 
-def read_folders(names: Iterable[str]) -> tuple[list[Entry], list[Problem]]:
-    images, problems = [], []
-    masks: dict[PurePosixPath, list[str]] = defaultdict(list)
-    for path in map(PurePosixPath, names):
-        if path.suffix.lower() in _UNREAD_IMAGE_SUFFIXES:
-            problems.append(Problem("the image is not PNG, JPEG, BMP or TIFF; convert it", str(path)))
-        elif path.suffix.lower() not in SUFFIXES:
-            continue
-        elif len(path.parts) not in (2, 3):
-            problems.append(Problem("the image is not at class/image or class/patient/image", str(path)))
-        elif _MASK_ENDING.search(path.stem):
-            masks[path.parent / _MASK_ENDING.sub("", path.stem)].append(str(path))
+def read_folders(names: Iterable[str], root: str, source: Source) -> Listing:
+    files, problems = [], []
+    for name in names:
+        if name.lower().removesuffix(".gz").endswith(_UNREAD_SUFFIXES):
+            problems.append(Problem("the file is not PNG, JPEG, BMP, TIFF or DICOM; convert it or remove it", name))
+        elif file := _parse(name):
+            files.append(file)
         else:
-            images.append(path)
-    reserved = {part.casefold() for path in images for part in path.parts[:-1]} & _NOT_CLASSES
-    if reserved:
-        raise InputError(
-            f"A folder called '{min(reserved)}' is neither a class nor a patient. "
-            "Describe this layout in a manifest with the columns image, label, patient and, if needed, mask and split."
-        )
-    entries = [
-        Entry(
-            image=str(path),
-            label=path.parts[0],
-            patient=path.parts[1] if len(path.parts) == 3 else "",
-            masks=tuple(masks.get(path.with_suffix(""), ())),
-        )
-        for path in images
-    ]
-    orphans = masks.keys() - {path.with_suffix("") for path in images}
-    problems += [Problem("the mask has no image", name) for stem in sorted(orphans) for name in masks[stem]]
-    return entries, problems
+            problems.append(Problem(SKIPPED, name, severity="note"))
+    images = [file for file in files if not (file.in_masks or _MASK_ENDING.search(file.stem))]
+    places = {image.place(image.stem) for image in images}
+    masks = defaultdict(list)
+    for mask in sorted(set(files) - set(images), key=lambda file: file.name):
+        stems = [mask.stem, (_PARALLEL_ENDING if mask.in_masks else _MASK_ENDING).sub("", mask.stem)]
+        if place := next((mask.place(stem) for stem in stems if mask.place(stem) in places), None):
+            masks[place].append(mask.name)
+        else:
+            problems.append(Problem("the mask has no image; give it its image's name, or remove it", mask.name))
+    has_classes = not source.mask_classes and any(image.folders for image in images)
+    entries = []
+    for image in images:
+        own = tuple(masks.get(image.place(image.stem), ()))
+        label, *below = (*image.folders, "", "") if has_classes else ("" if own else NO_LESION, *image.folders, "")
+        if image.maybe_other and not image.folders and not own:
+            problems.append(Problem("the file is in no class's folder, and is skipped", image.name, severity="warning"))
+        elif not label if has_classes else not masks:
+            problems.append(Problem("the image is in no class's folder; move it to class/image", image.name))
+        elif not (has_classes or own or source.unannotated == "negative"):
+            cause = "the image has no mask; add one, or set data.unannotated=negative if it shows no lesion"
+            problems.append(Problem(cause, image.name))
+        else:
+            entries.append(
+                Entry(image.name, label, "", below[0], own, split=image.split, maybe_other=image.maybe_other)
+            )
+    return Listing(root, entries, problems)
+
+
+def has_image_name(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def _parse(name: str) -> _File | None:
+    path = PurePosixPath(name)
+    is_named = has_image_name(name)
+    # Scanners give DICOM files no extension, or name them by a UID, whose last number looks like one.
+    if not is_named and (not re.fullmatch(r"(\.\d+)?", path.suffix) or path.name.upper() == "DICOMDIR"):
+        return None
+    parts = [(part, part.casefold()) for part in path.parts[:-1]]
+    return _File(
+        name,
+        split=next((SIDES[plain] for _, plain in parts if plain in SIDES), ""),
+        folders=tuple(part for part, plain in parts if plain not in {*SIDES, *_IMAGE_FOLDERS, *_MASK_FOLDERS}),
+        stem=path.stem if is_named else path.name,
+        in_masks=any(plain in _MASK_FOLDERS for _, plain in parts),
+        maybe_other=not is_named,
+    )

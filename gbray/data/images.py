@@ -1,35 +1,54 @@
 """The one reader of images and masks, for training and prediction alike."""
 
 import io
+import math
 from typing import Final
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from gbray.data.limits import MAX_PIXELS, check_pixels
 from gbray.errors import InputError
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
-MAX_PIXELS = 64_000_000
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".dcm", ".dicom", ".ima")
 PIXEL_RULE: Final = "bits-in-use"
 """Deep images are scaled so that the largest value that their bits in use can hold becomes 255."""
 
 _SPECK_SHARE = 0.02
 _MOST_MASK_LEVELS = 16
+_UNREADABLE = "the file is not a whole PNG, JPEG, BMP, TIFF or DICOM image; export it again"
+
+
+class UnknownFormatError(InputError):
+    """The file does not even start as an image does."""
+
+
+class NoPictureError(InputError):
+    """A sound DICOM file of another kind."""
 
 
 def read_image(content: bytes) -> np.ndarray:
     """Upright uint8 pixels: (height, width) when grey, however it was stored, else (height, width, 3) RGB."""
-    image, deep_colour = _open(content)
+    return open_image(content)[0]
+
+
+def open_image(content: bytes) -> tuple[np.ndarray, tuple[str, ...]]:
+    """What `read_image` gives, and how that differs from what is stored."""
+    image, deep_colour, turned = open_upright(content)
     if deep_colour:
         # Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data near black.
         decoded = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB)
         pixels = np.asarray(decoded)
-    elif image.mode.startswith(("I", "F")):
+    elif image.mode.startswith(("I", "F")) or image.mode in ("L", "RGB", "RGBA"):
         pixels = np.asarray(image)
     else:
-        pixels = np.asarray(image.convert("L" if image.mode in ("1", "L", "LA") else "RGBA"))
-    return as_pixels(pixels)
+        pixels = np.asarray(image.convert("L" if image.mode in ("1", "LA") else "RGBA"))
+    changes = {
+        "the picture is turned upright, as its EXIF tag asks": turned,
+        "the picture has more than 8 bits, and is scaled by the bits that it uses": pixels.dtype != np.uint8,
+    }
+    return as_pixels(pixels), tuple(change for change, applies in changes.items() if applies)
 
 
 def as_pixels(array: np.ndarray) -> np.ndarray:
@@ -43,10 +62,13 @@ def as_pixels(array: np.ndarray) -> np.ndarray:
     if array.dtype != np.uint8:
         if not np.isfinite(array).all():
             raise InputError("the image holds values that are not finite")
-        values = array.astype(np.float64) - min(float(array.min()), 0.0)
-        is_unit_range = array.dtype.kind in "fb" and values.max() <= 1
-        full_scale = 1 if is_unit_range else 2 ** max(8, int(np.ceil(values.max())).bit_length()) - 1
-        array = np.rint(values * (255 / full_scale)).astype(np.uint8)
+        low = min(float(array.min()), 0.0)
+        span = float(array.max()) - low
+        full_scale = 1 if array.dtype.kind in "fb" and span <= 1 else 2 ** max(8, math.ceil(span).bit_length()) - 1
+        scaled = np.empty(array.shape, np.uint8)
+        for start in range(0, len(array), 256):  # In bands, as floats take eight times the room.
+            scaled[start : start + 256] = np.rint((array[start : start + 256].astype(float) - low) * (255 / full_scale))
+        array = scaled
     return np.ascontiguousarray(array)
 
 
@@ -71,7 +93,7 @@ def encode_png(pixels: np.ndarray) -> bytes:
 
 def read_mask(content: bytes) -> np.ndarray:
     """The marked region as booleans (height, width), from 0/1, 0/255, palette, colour, alpha or JPEG masks."""
-    image, _ = _open(content)
+    image, *_ = open_upright(content)
     if image.mode in ("1", "L") or image.mode.startswith(("I", "F")):
         values = np.asarray(image)
     else:
@@ -84,30 +106,45 @@ def read_mask(content: bytes) -> np.ndarray:
             indices = np.asarray(image)
             # The background is black where the palette has such a colour in use, else index 0.
             values = values if not values.all() and values.any() else indices
-    is_lossy = content.startswith(b"\xff\xd8") or len(np.unique(values[values > 0])) > _MOST_MASK_LEVELS
-    return values > (values.max() / 2 if is_lossy else 0)
+    return values > (values.max() / 2 if is_blurred(content, values[values > 0]) else 0)
+
+
+def is_blurred(content: bytes, marked: np.ndarray) -> bool:
+    """Whether a mask's values were smeared by JPEG or by smoothing, given those of its marked pixels."""
+    return content.startswith(b"\xff\xd8") or len(np.unique(marked)) > _MOST_MASK_LEVELS
 
 
 def region_boxes(region: np.ndarray) -> list[tuple[float, float, float, float]]:
     """One (x0, y0, x1, y1) box for each connected part, without stray specks left by the drawing tool."""
-    stats = cv2.connectedComponentsWithStats(region.astype(np.uint8), connectivity=8)[2][1:].tolist()
-    smallest = _SPECK_SHARE * max((area for *_, area in stats), default=0)
-    return [(float(x), float(y), float(x + w), float(y + h)) for x, y, w, h, area in stats if area >= smallest]
+    return boxes_and_specks(region)[0]
 
 
-def _open(content: bytes) -> tuple[Image.Image, bool]:
-    """The upright image, and whether the file holds several channels of 16 bits."""
+def boxes_and_specks(region: np.ndarray) -> tuple[list[tuple[float, float, float, float]], int]:
+    marked = region.astype(np.uint8)
+    left, top, width, height = cv2.boundingRect(marked)
+    if not width:
+        return [], 0
+    stats = cv2.connectedComponentsWithStats(marked[top : top + height, left : left + width], connectivity=8)[2][1:]
+    kept = stats[stats[:, 4] >= _SPECK_SHARE * stats[:, 4].max(), :4] + np.array([left, top, 0, 0], float)
+    return [(x, y, x + w, y + h) for x, y, w, h in kept.tolist()], len(stats) - len(kept)
+
+
+def open_upright(content: bytes) -> tuple[Image.Image, bool, bool]:
+    """The image, whether the file holds several channels of 16 bits, and whether it had to be turned."""
     try:
         image = Image.open(io.BytesIO(content), formats=("PNG", "JPEG", "BMP", "TIFF"))
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        frames = getattr(image, "n_frames", 1) if image.format != "MPO" else 1
+        check_pixels(image.width, image.height)
+        if image.format != "MPO" and getattr(image, "is_animated", False):
+            raise InputError("the file holds several frames; save each as an image of its own, or the clip as DICOM")
         deep_colour = len(image.getbands()) > 1 and any(";16" in str(tile.args) for tile in image.tile)
-        upright = ImageOps.exif_transpose(image)
+        turned = image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
+        ImageOps.exif_transpose(image, in_place=True)
+    except InputError:
+        raise
     except Image.DecompressionBombError:
-        raise InputError(f"the image has more than {MAX_PIXELS // 10**6} million pixels; shrink it") from None
-    except (OSError, SyntaxError, ValueError, EOFError):
-        raise InputError("the file is not a whole PNG, JPEG, BMP or TIFF image; export it again") from None
-    if frames > 1:
-        raise InputError("the file holds several frames; save each as an image of its own")
-    return upright, deep_colour and image.format != "BMP"
+        check_pixels(MAX_PIXELS + 1, 1)
+    except UnidentifiedImageError:
+        raise UnknownFormatError(_UNREADABLE) from None
+    except Exception:  # Pillow's decoders raise many kinds of error on a damaged file.
+        raise InputError(_UNREADABLE) from None
+    return image, deep_colour and image.format != "BMP", turned

@@ -5,12 +5,10 @@ import re
 
 from gbray.data import tables
 from gbray.data.dataset import Box, Problem
-from gbray.data.source import NONE, Columns, Entry
+from gbray.data.source import NONE, SIDES, Columns, Entry
 from gbray.errors import InputError, suggest
 
 _CORNERS = ("x0", "y0", "x1", "y1")
-_SIDES = {"": "", "train": "train", "training": "train", "test": "test", "testing": "test"}
-_SIDES |= dict.fromkeys(("val", "valid", "validation"), "val")
 _MOST_TITLE_ROWS = 20
 
 
@@ -81,18 +79,22 @@ def _locate(header: list[str], columns: Columns) -> dict[str, int]:
 def _entry(cells: dict[str, str], row: int) -> Entry:
     for column in ("image", "label"):
         if not cells[column]:
-            raise InputError(f"the {column} cell is empty")
+            raise InputError(f"the {column} cell is empty; fill it in, or delete the row")
     split = cells.get("split", "").casefold()
-    if split not in _SIDES:
-        raise InputError("the split is not train, val or test")
+    if split and split not in SIDES:
+        raise InputError("the split is not train, val or test; correct it, or set data.columns.split=none")
     mask = cells.get("mask", "").replace("\\", "/")
+    frame = re.fullmatch(r"0*([1-9][0-9]{0,8})([.,]0*)?", cells.get("frame", ""))
+    if cells.get("frame") and not frame:
+        raise InputError("the frame is not a number from 1 up; correct it, or set data.columns.frame=none")
     return Entry(
         image=cells["image"].replace("\\", "/"),
         label=cells["label"],
         patient=cells.get("patient", ""),
         masks=(mask,) if mask else (),
         box=_box([cells.get(corner, "") for corner in _CORNERS]),
-        split=_SIDES[split],
+        frame=int(frame[1]) if frame else None,
+        split=SIDES.get(split, ""),
         site=cells.get("site", ""),
         row=row,
     )

@@ -1,23 +1,36 @@
 """A file's frames, and the part of them that holds the picture."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from gbray.data.images import read_image
+from gbray.data.images import open_image
+from gbray.data.limits import check_bytes
+
+Window = tuple[int, int, int, int]
+
+_CUT = "the picture is cut to the ultrasound region that its tags declare"
+_CROPPED = "the declared ultrasound region passes one edge of the frame, and is cut there; check the contact sheet"
+_SHRUNK = "the declared ultrasound region does not fit the frame, so the whole frame is used; export it at full size"
+UNFIT_REGIONS = (_CROPPED, _SHRUNK)
+_DICOM_GROUPS = (b"\x02\x00", b"\x08\x00")
 
 
 @dataclass(frozen=True)
 class Scan:
     frames: Sequence[np.ndarray]
     """Whole and upright, as a viewer shows them. A still has one."""
-    window: tuple[int, int, int, int]
+    window: Window
     """(x0, y0, x1, y1) of what a model sees of each frame."""
+    patient: str = field(default="", repr=False)
+    """The id in a DICOM file's tags."""
+    changes: tuple[str, ...] = ()
+    """How what a model sees differs from what is stored."""
 
     @classmethod
-    def of(cls, pixels: np.ndarray) -> "Scan":
-        return cls([pixels], (0, 0, pixels.shape[1], pixels.shape[0]))
+    def of(cls, pixels: np.ndarray, changes: tuple[str, ...] = ()) -> "Scan":
+        return cls([pixels], (0, 0, pixels.shape[1], pixels.shape[0]), changes=changes)
 
     def cut(self, whole: np.ndarray) -> np.ndarray:
         """The window's part of a frame, or of a mask of that size."""
@@ -25,5 +38,31 @@ class Scan:
         return whole[y0:y1, x0:x1]
 
 
+def is_dicom(content: bytes) -> bool:
+    """Old exports lack the preamble, and start with their first tag."""
+    return content[128:132] == b"DICM" or content.startswith(_DICOM_GROUPS)
+
+
 def read_scan(content: bytes) -> Scan:
-    return Scan.of(read_image(content))
+    """The format is told by the content. A clip's later frames are decoded on demand, and may raise InputError then."""
+    check_bytes(len(content))
+    if not is_dicom(content):
+        return Scan.of(*open_image(content))
+    from gbray.data.dicom import DicomFrames
+
+    clip = DicomFrames(content)
+    first = clip[0]
+    frames = clip if len(clip) > 1 else [first]
+    window, changes = _window(clip.region, clip.width, clip.height)
+    return Scan(frames, window, clip.patient, changes)
+
+
+def _window(region: Window | None, width: int, height: int) -> tuple[Window, tuple[str, ...]]:
+    whole = (0, 0, width, height)
+    x0, y0, x1, y1 = region or whole
+    window = (x0, y0, min(x1, width), min(y1, height))
+    # Some scanners give the width for the last column, which is one too many.
+    overshoots = (x1 > width + 1, y1 > height + 1)
+    if all(overshoots) or not (0 <= x0 < window[2] and 0 <= y0 < window[3]):
+        return whole, (_SHRUNK,)
+    return window, (_CROPPED,) if any(overshoots) else () if window == whole else (_CUT,)

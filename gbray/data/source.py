@@ -1,15 +1,22 @@
 """The `data` block of a study, and the entries that manifests and folders are read into."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from gbray.data.dataset import Box
+from gbray.data.dataset import Box, Problem
+from gbray.data.limits import MAX_FRAMES
+from gbray.data.masks import parse_mask_value
 from gbray.options import Options
 
 NONE = "none"
+LESION, NO_LESION = "lesion", "no lesion"
+"""The labels of data that names no class for what is marked, or for an image with nothing marked."""
+SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SIDES |= dict.fromkeys(("val", "valid", "validation"), "val")
 
 
 class Columns(Options):
@@ -25,6 +32,7 @@ class Columns(Options):
     y1: str = "y1"
     split: str = "split"
     site: str = "site"
+    frame: str = "frame"
 
 
 class Source(Options):
@@ -34,11 +42,24 @@ class Source(Options):
     columns: Columns = Columns()
     patient: str | None = None
     """`none` when there are no ids, or a regular expression whose first group finds the id in an image's path."""
+    mask_classes: dict[str, str] = Field(default_factory=dict)
+    """The class of each value or colour in the masks. `none` is background."""
+    unannotated: Literal["error", "negative"] = "error"
+    """What an image is that lacks its YOLO label file, or its file under `masks/`."""
+    frames: int = Field(32, ge=1, le=MAX_FRAMES)
+    """The most frames that a clip gives, evenly spaced."""
 
     @model_validator(mode="before")
     @classmethod
     def _accept_a_bare_path(cls, given: Any) -> Any:
         return {"path": given} if isinstance(given, str) else given
+
+    @field_validator("mask_classes")
+    @classmethod
+    def _check_mask_values(cls, classes: dict[str, str]) -> dict[str, str]:
+        for value in classes:
+            parse_mask_value(value)
+        return classes
 
     @field_validator("patient")
     @classmethod
@@ -63,9 +84,33 @@ class Entry:
 
     image: str
     label: str
+    """Empty where the masks decide it."""
     patient: str = ""
+    folder: str = ""
+    """A folder's name that stands for the patient, unless the file's tags name one."""
     masks: tuple[str, ...] = ()
     box: Box | None = None
+    outlines: tuple[tuple[float, ...], ...] = ()
+    """Polygons inside the box, as x, y, x, y and so on."""
+    in_shares: bool = False
+    """Whether the box and outlines are in shares of the image's width and height."""
+    size: tuple[int, int] | None = None
+    """The width and height that the annotation was drawn on."""
+    frame: int | None = None
+    """Counted from 1."""
     split: str = ""
     site: str = ""
     row: int | None = None
+    maybe_other: bool = False
+    """Whether only its content can tell if the file is an image."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What each format is read into."""
+
+    root: str
+    entries: list[Entry]
+    problems: list[Problem]
+    made: Mapping[str, bytes] = field(default_factory=dict)
+    """Images and masks that are not files of their own, by their entries' names."""

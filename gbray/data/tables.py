@@ -6,9 +6,12 @@ import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 
+from gbray.data.limits import MAX_TABLE_BYTES, check_bytes
 from gbray.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
+_MOST_ROWS = 2**20
+_MOST_CELLS = 2**25
 
 
 def readings(content: bytes, name: str) -> Iterator[list[list[str]]]:
@@ -19,13 +22,13 @@ def readings(content: bytes, name: str) -> Iterator[list[list[str]]]:
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError("The manifest is not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from None
+        raise InputError("The table is not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from None
     for delimiter in ",;\t|":
         try:
             rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
             yield [[cell.strip() for cell in row] for row in rows]
         except csv.Error as error:
-            raise InputError(f"The manifest is not valid CSV: {error}. Look for an unclosed quote.") from None
+            raise InputError(f"The table is not valid CSV: {error}. Look for an unclosed quote.") from None
 
 
 def folded(text: str) -> str:
@@ -41,19 +44,28 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
         writer.writerow(
             f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row
         )
-    return text.getvalue().encode()
+    return text.getvalue().encode(errors="replace")  # A file's name need not be UTF-8.
 
 
 def _sheets(content: bytes) -> Iterator[list[list[str]]]:
     import openpyxl
 
     try:
-        workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, OSError):
-        raise InputError("The manifest is not a whole xlsx workbook. Save it again.") from None
-    for sheet in workbook.worksheets:
-        sheet.reset_dimensions()
-        yield [[_as_text(value) for value in row] for row in sheet.iter_rows(values_only=True)]
+        check_bytes(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()), MAX_TABLE_BYTES)
+        for sheet in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()
+            rows, cells = list[list[str]](), 0
+            # A small file can name far-off cells, and openpyxl then makes all those before them.
+            for row in sheet.iter_rows(values_only=True):
+                rows.append([_as_text(value) for value in row])
+                cells += len(row)
+                if len(rows) > _MOST_ROWS or cells > _MOST_CELLS:
+                    raise InputError("it spans too many cells; delete the empty rows and columns")
+            yield rows
+    except InputError as error:
+        raise InputError(f"The workbook cannot be read: {error}.") from None
+    except Exception:  # openpyxl raises many kinds of error on a damaged file.
+        raise InputError("The table is not a whole xlsx workbook. Save it again.") from None
 
 
 def _as_text(value: object) -> str:

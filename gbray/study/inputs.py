@@ -10,6 +10,7 @@ from typing import Any
 
 from gbray import storage
 from gbray.contract import Classes, Origin, Weights
+from gbray.data.audit import Audit, audit
 from gbray.data.dataset import Dataset
 from gbray.data.splits import Sides, Split, SplitOptions, Splitter
 from gbray.errors import InputError
@@ -41,6 +42,10 @@ class Inputs:
         starts = sorted(weights.key for weights in self.initial.values())
         splits = [vars(split) for split in self.splits]
         return hash_values(question, list(self.study.arms), self.dataset.key, starts, splits, code_key(self.study.task))
+
+    @cached_property
+    def audit(self) -> Audit:
+        return audit(self.dataset)
 
     def params_of(self, arm: str, searched: dict[str, Any]) -> Any:
         return _as_used(self.study, self.study.params_of(arm, searched), self.dataset, self.inherited)

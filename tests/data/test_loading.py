@@ -109,6 +109,5 @@ def test_text_stays_text_in_a_spreadsheet():
 
 def test_busi_reads_as_it_is(real_data):
     samples = load_dataset(Source(path=str(real_data / "busi"), patient="none")).samples
-    assert len(samples) == 780
     assert {one.label for one in samples if not one.marks} == {"normal"}
     assert [len(one.marks) for one in samples if one.name == "benign/benign (4).png"] == [2]

@@ -1,0 +1,48 @@
+"""Reading a user's files within the limits."""
+
+from pathlib import Path, PurePosixPath
+
+from gbray import storage
+from gbray.data.limits import MAX_FILE_BYTES, MAX_TABLE_BYTES, check_bytes
+from gbray.errors import InputError
+
+
+def read_limited(uri: str, most: int = MAX_FILE_BYTES) -> bytes:
+    """Raises InputError for a file that is too large, without reading it, and OSError for one that cannot be read."""
+    if storage.is_s3(uri):
+        return storage.read(uri)
+    path = Path(uri)
+    check_bytes(path.stat().st_size, most)
+    if not (path.is_file() or path.is_dir()):
+        raise InputError("it is a pipe or a device, whose size is unknown; save it as a file")
+    return path.read_bytes()
+
+
+def read_source(uri: str, most: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        return read_limited(uri, most)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {uri}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_text(uri: str) -> str:
+    """An annotation file. Errors do not name it, as its name may be a patient's."""
+    try:
+        return read_limited(uri, MAX_TABLE_BYTES).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("the annotation file is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"the annotation file cannot be read ({type(error).__name__}); check its path") from None
+
+
+def list_folder(folder: str) -> list[str]:
+    """The files below the folder, without what operating systems and editors leave there."""
+    try:
+        return [name for name in storage.list_files(folder) if not _is_litter(PurePosixPath(name))]
+    except OSError as error:
+        raise InputError(f"Cannot list {folder}: {error}") from None
+
+
+def _is_litter(path: PurePosixPath) -> bool:
+    is_hidden = any(part.startswith((".", "~$")) or part == "__MACOSX" for part in path.parts)
+    return is_hidden or path.name.lower() in ("thumbs.db", "desktop.ini")

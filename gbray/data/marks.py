@@ -1,0 +1,117 @@
+"""An image's masks, boxes and outlines, checked against it and cut to its window."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from gbray.data.dataset import Box, Mark
+from gbray.data.images import boxes_and_specks, read_mask
+from gbray.data.masks import class_regions, mask_values
+from gbray.data.scans import Scan
+from gbray.data.source import LESION, NO_LESION, Entry
+from gbray.errors import InputError
+
+_ROUNDING_PIXELS = 1
+
+
+@dataclass
+class Marking:
+    """All that is drawn on one frame."""
+
+    scan: Scan
+    shape: tuple[int, ...]
+    """The whole frame's height and width."""
+    mask_classes: Mapping[str, str]
+    read: Callable[[str], bytes]
+    marks: set[Mark] = field(default_factory=set)
+    region: np.ndarray | None = None
+    changes: set[str] = field(default_factory=set)
+    unnamed_values: set[str] = field(default_factory=set)
+    """The values in masks to which nothing gives a class."""
+
+    def add(self, entry: Entry) -> None:
+        if entry.size and entry.size != self.shape[::-1]:
+            raise InputError("the annotation was drawn on an image of another size; export both at the same size")
+        for name in entry.masks:
+            for label, region in self._regions(self.read(name), entry.label).items():
+                self._add_mask(region, label)
+        if entry.box and entry.masks:
+            self.changes.add("the row's mask takes the place of its box")
+        elif entry.box:
+            scale = np.array(self.shape[::-1] if entry.in_shares else (1, 1))
+            self._add_box(np.multiply(entry.box, np.tile(scale, 2)), entry.label)
+            if entry.outlines:
+                self._add_outlines([np.reshape(outline, (-1, 2)) * scale for outline in entry.outlines])
+
+    def label(self, entries: Sequence[Entry]) -> str:
+        """An image with lesions of several classes takes the class of its largest."""
+        given = {entry.label for entry in entries} - {""}
+        if len(given) == 1:
+            return given.pop()
+        is_drawn_twice = len({mark.box for mark in self.marks}) < len(self.marks)
+        if given and (given != {mark.label for mark in self.marks} or is_drawn_twice):
+            raise InputError("the image's rows disagree on its label; keep the right one")
+        areas = [((x1 - x0) * (y1 - y0), label) for (x0, y0, x1, y1), label in self.marks]
+        return max(areas)[1] if areas else NO_LESION
+
+    def whole_region(self) -> np.ndarray | None:
+        """The masks and outlines, with the boxes that have neither. None where there are only boxes."""
+        if self.region is None or not self.marks:
+            return None
+        for (x0, y0, x1, y1), _ in sorted(self.marks):
+            inside = self.region[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))]
+            inside |= not inside.any()
+        return self.region
+
+    def _regions(self, mask: bytes, label: str) -> dict[str, np.ndarray]:
+        try:
+            if self.mask_classes:
+                return class_regions(mask, self.mask_classes)
+            if not label:
+                self.unnamed_values |= mask_values(mask)
+            return {label or LESION: read_mask(mask)}
+        except InputError as error:
+            raise InputError(f"its mask cannot be used: {error}") from None
+
+    def _add_mask(self, whole: np.ndarray, label: str) -> None:
+        if whole.shape != self.shape:
+            raise InputError("the mask and the image differ in size; export them at the same size")
+        if all(edge.all() for edge in (whole[0], whole[-1], whole[:, 0], whole[:, -1])) and not whole.all():
+            raise InputError("the mask marks the whole border, so it looks inverted; draw the region on black")
+        region = self.scan.cut(whole)
+        self._check_inside(int(np.count_nonzero(region)), int(np.count_nonzero(whole)))
+        boxes, specks = boxes_and_specks(region)
+        if specks:
+            self.changes.add("a speck in the mask, far smaller than its largest part, gets no box")
+        self.marks |= {Mark(box, label) for box in boxes}
+        self.region = region if self.region is None else self.region | region
+
+    def _add_box(self, corners: np.ndarray, label: str) -> None:
+        frame = corners.clip(0, self.shape[::-1] * 2)
+        if not np.abs(frame - corners).max() < _ROUNDING_PIXELS:
+            raise InputError("the box reaches outside the image; draw it on the image as it is, upright and unscaled")
+        if not (frame[2:] > frame[:2]).all():
+            raise InputError("the box is empty; draw it again")
+        near, far = self.scan.window[:2] * 2, self.scan.window[2:] * 2
+        cut = frame.clip(near, far)
+        self._check_inside((cut[2:] - cut[:2]).prod(), (frame[2:] - frame[:2]).prod())
+        # Shares of a side come back as 11.999998 for 12.
+        box: Box = tuple((cut - near).astype(float).round(2).tolist())
+        self.marks.add(Mark(box, label))
+
+    def _add_outlines(self, polygons: list[np.ndarray]) -> None:
+        canvas = np.zeros(self.shape, np.uint8)
+        for polygon in polygons:
+            # OpenCV's coordinates are those of pixels' centres.
+            corners = np.nan_to_num(polygon - 0.5).clip(0, self.shape[::-1])
+            cv2.fillPoly(canvas, [np.rint(corners * 16).astype(np.int32)], 1, shift=4)
+        region = self.scan.cut(canvas > 0)
+        self.region = region if self.region is None else self.region | region
+
+    def _check_inside(self, inside: float, whole: float) -> None:
+        if whole and not inside:
+            raise InputError("a mask or box lies outside the ultrasound region; draw it on the whole frame")
+        if inside < whole:
+            self.changes.add("a mask or box is trimmed to the ultrasound region")

@@ -1,0 +1,155 @@
+"""From one file's entries to its samples: one for a still, and one for each chosen frame of a clip."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from gbray import storage
+from gbray.data.copies import thumbnail
+from gbray.data.dataset import Problem, Sample, Severity, pack_region
+from gbray.data.files import read_limited
+from gbray.data.folders import SKIPPED, has_image_name
+from gbray.data.images import NoPictureError, UnknownFormatError, encode_png
+from gbray.data.marks import Marking
+from gbray.data.scans import UNFIT_REGIONS, Scan, is_dicom, read_scan
+from gbray.data.shortcuts import measure_traits
+from gbray.data.source import NONE, Entry, Listing, Source
+from gbray.data.spool import Spool, SpoolError
+from gbray.errors import InputError
+from gbray.hashing import hash_bytes
+
+CLIP = "clip "
+"""Starts the tie between the frames of one clip."""
+
+
+@dataclass
+class Opened:
+    """One file. Until patients are named, its samples have a hash of its first picture for one."""
+
+    entries: Sequence[Entry]
+    samples: list[Sample] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    given: str = ""
+    """The patient that its entries name."""
+    tag: str = ""
+    """The patient that its tags name."""
+    unnamed_values: set[str] = field(default_factory=set)
+
+    def remark(self, cause: str, severity: Severity, entry: Entry | None = None, detail: str = "") -> None:
+        entry = entry or self.entries[0]
+        if (problem := Problem(cause, entry.image, entry.row, severity, detail)) not in self.problems:
+            self.problems.append(problem)
+
+
+@dataclass(frozen=True)
+class Opener:
+    listing: Listing
+    source: Source
+    spool: Spool = field(default_factory=Spool)
+
+    def open(self, entries: Sequence[Entry]) -> Opened:
+        opened = Opened(entries)
+        try:
+            self._open(opened)
+        except SpoolError:
+            raise
+        except InputError as error:
+            other_kinds = (NoPictureError, UnknownFormatError) if entries[0].maybe_other else NoPictureError
+            if isinstance(error, other_kinds) and not entries[0].row:
+                opened.remark(SKIPPED, "note")
+            else:
+                opened.remark(str(error), "error")
+        if any(problem.severity == "error" for problem in opened.problems):
+            opened.samples.clear()
+        return opened
+
+    def _open(self, opened: Opened) -> None:
+        entries = opened.entries
+        opened.given, site = _agreed(entries, "patient"), _agreed(entries, "site")
+        split = "" if self.source.columns.split.lower() == NONE else _agreed(entries, "split")
+        content = self._read(entries[0].image, "image")
+        scan = read_scan(content)
+        opened.tag, is_clip, first = scan.patient, len(scan.frames) > 1, ""
+        for change in scan.changes:
+            opened.remark(change, "warning" if change in UNFIT_REGIONS else "note")
+        for index, own in self._frames(scan, opened).items():
+            whole = scan.frames[index]
+            marking = Marking(scan, whole.shape[:2], self.source.mask_classes, partial(self._read, role="mask"))
+            if not _mark(marking, own, opened):
+                return
+            pixels, region = np.ascontiguousarray(scan.cut(whole)), marking.whole_region()
+            picture = hash_bytes(str(pixels.shape).encode() + pixels.tobytes())
+            first = first or picture
+            if pixels.min() == pixels.max():
+                opened.remark("the picture is all one shade; check its export, or remove it", "warning")
+            sample = Sample(
+                name=f"{entries[0].image}#{index + 1}" if is_clip else entries[0].image,
+                patient=first,
+                label=marking.label(own),
+                digest=picture if region is None else hash_bytes(picture.encode() + np.packbits(region).tobytes()),
+                # A DICOM file's tags go no further than this.
+                content=self.spool.add(encode_png(pixels) if is_dicom(content) else content),
+                marks=tuple(sorted(marking.marks)),
+                mask=b"" if region is None else pack_region(region),
+                thumbnail=thumbnail(pixels),
+                split=split,
+                site=site,
+                ties=(CLIP + first,) if is_clip else (),
+                traits=measure_traits(pixels),
+            )
+            opened.samples.append(sample)
+
+    def _frames(self, scan: Scan, opened: Opened) -> dict[int, list[Entry]]:
+        """The frames to use, each with its entries. An entry without a frame number holds for the whole clip."""
+        count, entries = len(scan.frames), opened.entries
+        if count == 1:
+            return {0: list(entries)}
+        chosen = {entry.frame - 1 for entry in entries if entry.frame}
+        if max(chosen, default=0) >= count:
+            raise InputError("the clip has fewer frames than the row's frame number; count them from 1")
+        if not chosen:
+            taken = min(count, self.source.frames)
+            chosen = {(2 * step + 1) * count // (2 * taken) for step in range(taken)}
+            if taken < count:
+                cause = f"the clip gives {taken} evenly spaced frames; data.frames sets how many"
+                opened.remark(cause, "note", detail=f"of {count}")
+        if any((entry.masks or entry.box) and not entry.frame for entry in entries):
+            opened.remark("one mask or box is used for all of the clip's frames; add a 'frame' column", "warning")
+        return {index: [one for one in entries if one.frame in (None, index + 1)] for index in sorted(chosen)}
+
+    def _read(self, name: str, role: str) -> bytes:
+        try:
+            return self.listing.made.get(name) or read_limited(storage.resolve(name, self.listing.root))
+        except FileNotFoundError:
+            hint = "" if has_image_name(name) else "give its name with any extension, and mind that "
+            cause = f"the {role} file is missing; {hint}paths start at the manifest's folder, or at data.root"
+        except InputError as error:
+            cause = f"the {role} cannot be read: {error}"
+        except (OSError, ValueError, RuntimeError) as error:
+            cause = f"the {role} file cannot be read ({type(error).__name__}); check its path and permissions"
+        raise InputError(cause)
+
+
+def _mark(marking: Marking, entries: Sequence[Entry], opened: Opened) -> bool:
+    """Whether all of a frame's entries are sound. Each that is not is named with its own row."""
+    is_sound = True
+    for entry in entries:
+        try:
+            marking.add(entry)
+        except InputError as error:
+            opened.remark(str(error), "error", entry, ", ".join(entry.masks))
+            is_sound = False
+    for change in sorted(marking.changes):
+        opened.remark(change, "note")
+    opened.unnamed_values |= marking.unnamed_values
+    return is_sound
+
+
+def _agreed(entries: Sequence[Entry], column: str) -> str:
+    values = {getattr(entry, column) for entry in entries} - {""}
+    if len(values) > 1:
+        fix = "list it on one side, or set data.columns.split=none" if column == "split" else "keep the right one"
+        raise InputError(f"the image's rows disagree on its {column}; {fix}")
+    return values.pop() if values else ""
