@@ -1,33 +1,128 @@
-"""Intervals from resampling patients, and the spread across seeds."""
+"""Intervals from resampling patients, widened by the spread across seeds. docs/statistics.md has the formulas."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from scipy.special import stdtrit
 
 from gbray.evaluation import Metrics, mean_of_defined
 
-_DRAWS = 1000
+ALPHA = 0.05
+_PRIOR_ERRORS = 0.1
+"""Patients' worth of errors that a test set is assumed to have missed, so that a lucky one does not look certain."""
 
 
-def patient_weights(patients: Sequence[str]) -> np.ndarray:
-    """(1 + draws, images): a row of ones, then how often each image's patient was drawn with replacement."""
+def number_patients(patients: Iterable[str]) -> list[int]:
+    """Which images share a patient, without the ids: each patient's number in order of first appearance."""
     numbers: dict[str, int] = {}
-    owner = [numbers.setdefault(patient, len(numbers)) for patient in patients]
-    counts = np.random.default_rng(0).multinomial(len(numbers), np.full(len(numbers), 1 / len(numbers)), _DRAWS)
-    return np.vstack([np.ones(len(numbers)), counts])[:, owner]
+    return [numbers.setdefault(patient, len(numbers)) for patient in patients]
 
 
-def summarise(by_seed: Sequence[Metrics]) -> dict[str, dict[str, float]]:
-    """Each metric's mean over the seeds, with its 95% percentile interval and, for several seeds, their spread."""
-    figures = {}
-    for name in by_seed[0]:
-        values = np.array([metrics[name] for metrics in by_seed])
-        mean, seeds = mean_of_defined(values), values[np.isfinite(values[:, 0]), 0]
-        if not len(seeds):
-            continue
-        low, high = np.nanpercentile(mean, [2.5, 97.5])
-        figures[name] = {"value": mean[0], "low": low, "high": high}
-        if len(seeds) > 1:
-            first, median, third = np.percentile(seeds, [25, 50, 75])
-            figures[name] |= {"sd": seeds.std(ddof=1), "median": median, "iqr": third - first}
-    return {name: {part: float(value) for part, value in figure.items()} for name, figure in figures.items()}
+@dataclass(frozen=True)
+class Noise:
+    """How far a mean over seeds may be from the truth, as variances."""
+
+    patients: int
+    seeds: int
+    resampled: float
+    """Of the mean, over the draws of patients."""
+    shared: float
+    """The part of `resampled` that all seeds have in common, and that more seeds would not shrink."""
+    between_seeds: float
+    """The squared standard error from the seeds' spread. It holds the rest of `resampled` too."""
+
+    @classmethod
+    def of(cls, values: np.ndarray, patients: int) -> Self:
+        """From (seeds, 1 + draws) values whose first column is defined."""
+        seeds = len(values)
+        # Centred first, so that a draw which leaves one seed undefined does not shift the mean.
+        deviations = values - mean_of_defined(values.T)[:, None]
+        resampled = float(np.nanmean(mean_of_defined(deviations) ** 2))
+        if seeds == 1:
+            return cls(patients, seeds, resampled, resampled, 0)
+        one_seed = float(np.nanmean(deviations**2))
+        shared = max(0, (seeds * resampled - one_seed) / (seeds - 1))
+        return cls(patients, seeds, resampled, shared, float(values[:, 0].var(ddof=1)) / seeds)
+
+    def margin(self, alpha: float) -> float:
+        """Each source takes its own t quantile (Banerjee). Welch's single one is too small with a few seeds."""
+        both = _t(self.patients, alpha) ** 2 * self.shared + _t(self.seeds, alpha) ** 2 * self.between_seeds
+        return max(both, _t(self.patients, alpha) ** 2 * self.resampled) ** 0.5
+
+
+class Resampling:
+    """Draws of a test set's patients. The same draws serve every arm, seed and split, which pairs them.
+
+    `patients` and `labels` have an entry for each image. `negative` is a detector's label for no lesion.
+    """
+
+    def __init__(
+        self,
+        patients: Sequence[str],
+        labels: Sequence[str],
+        positive: str,
+        negative: str | None = None,
+        draws: int = 1000,
+    ) -> None:
+        owners = number_patients(patients)
+        self.patients = max(owners) + 1
+        counts = np.random.default_rng(0).multinomial(self.patients, np.full(self.patients, 1 / self.patients), draws)
+        self.weights = np.vstack([np.ones(self.patients), counts])[:, owners]
+        """(1 + draws, images): a row of ones, then how often each image's patient was drawn with replacement."""
+        seen = set(zip(owners, labels, strict=True))
+        sizes = Counter(label for _, label in seen)
+        # A mean over three classes or more is as uncertain as the rarest makes it.
+        decisive = positive if len(sizes) <= 2 else min(sorted(sizes), key=sizes.__getitem__)
+        sides = {(owner, label != negative if negative else label == decisive) for owner, label in seen}
+        self._cases, self._controls = (max(sum(side == case for _, side in sides), 1) for case in (True, False))
+
+    def support(self, metric: str) -> float:
+        """How many patients a metric rests on. The draws cannot tell this when there are few errors, or none."""
+        match metric.removeprefix("patient_"):
+            case "accuracy" | "brier" | "fp_per_image":
+                return self.patients
+            case "specificity":
+                return self._controls
+            case "auc":  # The limit of Newcombe's variance as the AUC nears 1.
+                return 4 * self._cases * self._controls / (self._cases + self._controls)
+            case "f1":  # An error costs it half of what it costs recall.
+                return 2 * self._cases
+            case _:
+                return self._cases
+
+    def summarise(self, by_seed: Sequence[Metrics]) -> dict[str, dict[str, float]]:
+        """Each metric's mean over the seeds and its 95% interval, which counts the variation of patients and of seeds.
+
+        With one seed it counts patients alone, and describes that trained model. Several also get their spread.
+        """
+        figures = {}
+        for name in by_seed[0]:
+            values = np.array([metrics[name] for metrics in by_seed if np.isfinite(metrics[name][0])])
+            if not len(values):
+                continue
+            seeds = values[:, 0]
+            low, high = self._interval(name, seeds.mean(), Noise.of(values, self.patients))
+            figures[name] = {"value": seeds.mean(), "low": low, "high": high}
+            if len(seeds) > 1:
+                first, median, third = np.percentile(seeds, [25, 50, 75])
+                figures[name] |= {"sd": seeds.std(ddof=1), "median": median, "iqr": third - first}
+        return {name: {part: float(value) for part, value in figure.items()} for name, figure in figures.items()}
+
+    def _interval(self, metric: str, value: float, noise: Noise) -> tuple[float, float]:
+        """Wilson's score interval, or Poisson's for a rate, at the sample size that would give the measured noise."""
+        is_share = metric != "fp_per_image"
+        support, quantile = self.support(metric), _t(self.patients, ALPHA)
+        prior = _PRIOR_ERRORS / support
+        spread = value * (1 - value) if is_share else value
+        scale = (noise.margin(ALPHA) ** 2 + quantile**2 * prior / support) / (spread + prior)
+        # The ends solve (end - value)² = scale · end · (1 - end), without the last factor for a rate.
+        reach = np.sqrt(scale * spread + scale**2 / 4)
+        low, high = (value + scale / 2 + np.array([-reach, reach])) / (1 + scale * is_share)
+        return np.clip(low, 0, value), np.clip(high, value, 1 if is_share else np.inf)
+
+
+def _t(count: int, alpha: float) -> float:
+    return -float(stdtrit(max(count - 1, 1), alpha / 2))

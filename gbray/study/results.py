@@ -13,7 +13,7 @@ from gbray.data.images import encode_png
 from gbray.data.tables import to_csv
 from gbray.evaluation import Metrics, plain
 from gbray.evaluation.classification import Calls
-from gbray.evaluation.intervals import patient_weights, summarise
+from gbray.evaluation.intervals import Resampling
 from gbray.labels import calls_by_level
 from gbray.model import Card, Model
 from gbray.report.page import Evidence
@@ -30,7 +30,9 @@ class Results:
         self.study, self.dataset = plan.study, plan.inputs.dataset
         tested = sorted({index for split in self.inputs.splits for index in split.test})
         self._column = {index: column for column, index in enumerate(tested)}
-        self._weights = patient_weights([sample.patient for sample in self.dataset.take(tested)])
+        samples, classes = self.dataset.take(tested), self.inputs.classes
+        patients, labels = [sample.patient for sample in samples], [sample.label for sample in samples]
+        self._resampling = Resampling(patients, labels, classes.positive, classes.negative)
         self._measured: dict[tuple[str, ...], Metrics] = {}
 
     def model(self) -> Model:
@@ -63,7 +65,7 @@ class Results:
             split_by="patient" if self.dataset.has_patients else "image",
             cross_validated=len(self.inputs.splits) > 1,
             winner=Winner(winner.arm, winner.params.model_dump(mode="json"), winner.seed, self.outcome.val),
-            test=summarise(list(self._by_seed(self.outcome.headline).values())),
+            test=self._resampling.summarise(list(self._by_seed(self.outcome.headline).values())),
             confusion=self._confusion(self.outcome.headline),
             arms={arm: self._arm(arm, chains) for arm, chains in self.outcome.finalists.items()},
             stages=stages,
@@ -167,7 +169,7 @@ class Results:
         key = tuple(chain.test.key for chain in chains)
         if key not in self._measured:
             indices, verdicts = self._tested(chains)
-            weights = self._weights[:, [self._column[index] for index in indices]]
+            weights = self._resampling.weights[:, [self._column[index] for index in indices]]
             samples = self.dataset.take(indices)
             metrics = self.study.method.measure(self.inputs.classes, samples, verdicts, weights)
             kept = [name for name in metrics if self.dataset.has_patients or not name.startswith("patient_")]
@@ -182,7 +184,7 @@ class Results:
         names = [name for name in finalists[0].val if all(name in one.val for one in finalists)] if finalists else []
         return Arm(
             val={name: fmean(chain.val[name] for chain in finalists) for name in names},
-            test=summarise(list(measured.values())) if measured else {},
+            test=self._resampling.summarise(list(measured.values())) if measured else {},
             by_seed=by_seed,
             reliable_seeds=sum(
                 min(one.get("precision", 0), one.get("recall", 0)) > _RELIABLE for one in by_seed.values()

@@ -4,7 +4,6 @@ from sklearn import metrics as reference
 
 from gbray.evaluation import plain
 from gbray.evaluation.classification import Calls, by_patient, classification_metrics
-from gbray.evaluation.intervals import patient_weights, summarise
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -32,16 +31,3 @@ def test_a_patients_images_vote_and_a_tie_goes_to_the_higher_probability():
     pooled, first = by_patient(calls, list("aaabb"), 1)
     assert (pooled.predicted.tolist(), pooled.truth.tolist(), first) == ([1, 1], [0, 1], [0, 3])
     assert pooled.probabilities[:, 1] == pytest.approx([0.4, 0.675])
-
-
-def test_an_interval_is_as_wide_as_the_patients_not_the_images_make_it():
-    weights = patient_weights([f"p{number // 10}" for number in range(1000)])
-    right = np.arange(1000) < 500
-    figure = summarise([{"accuracy": weights @ right / weights.sum(1)}])["accuracy"]
-    assert figure == pytest.approx({"value": 0.5, "low": 0.5 - 1.96 * 0.05, "high": 0.5 + 1.96 * 0.05}, abs=0.015)
-
-
-def test_the_spread_over_seeds():
-    figure = summarise([{"auc": np.full(3, value)} for value in (0.5, 0.6, 1.0)])["auc"]
-    expected = {"value": 0.7, "median": 0.6, "iqr": 0.25, "sd": 0.07**0.5}
-    assert {name: figure[name] for name in expected} == pytest.approx(expected)

@@ -1,0 +1,99 @@
+"""Paired comparisons of arms. docs/statistics.md has the formulas."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+from scipy.optimize import brentq
+
+from gbray.evaluation.intervals import ALPHA, Noise, Resampling
+
+Finding = Literal["better", "worse", "no clear difference"]
+
+_LOWER_IS_BETTER = {"brier", "fp_per_image"}
+_SMALLEST_P = 1e-12
+_UNSEEN_DISAGREEMENTS = 0.5
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`arm` minus `reference`. The 95% intervals of one call to `compare` hold together, and `p` is adjusted alike."""
+
+    arm: str
+    reference: str
+    difference: float
+    low: float
+    high: float
+    p: float
+    seeds: int
+    """How many were paired. With one, the interval and `p` count patients alone."""
+    outcome: Finding
+    """For the arm as a recipe. One seed never gives a clear difference, since the next might reverse it."""
+    these_models: Finding
+    """What the interval says. It departs from `outcome` only with one seed, and then holds for those models alone."""
+
+
+def compare(
+    resampling: Resampling,
+    metric: str,
+    arms: Mapping[str, Mapping[int, np.ndarray]],
+    *,
+    reference: str | None,
+    training_share: float | None,
+) -> list[Comparison]:
+    """Each arm against `reference`, which must be chosen without test data. With None, against every earlier arm.
+
+    `arms` holds each seed's values of `metric` under `resampling.weights`. `training_share` is the mean share of all
+    patients that a split trains on, or None if the study has one split. A pair with no seed in common is left out.
+    """
+    pairs = combinations(arms, 2) if reference is None else [(reference, arm) for arm in arms if arm != reference]
+    paired = {(arm, other): gaps for other, arm in pairs if len(gaps := _differences(arms[arm], arms[other]))}
+    lower_is_better = metric.removeprefix("patient_") in _LOWER_IS_BETTER
+    comparisons = []
+    for (arm, other), gaps in paired.items():
+        difference = float(gaps[:, 0].mean())
+        noise = _noise(gaps, resampling.patients, resampling.support(metric), training_share)
+        margin = noise.margin(ALPHA / len(paired))
+        finding: Finding = "no clear difference"
+        if abs(difference) > margin:
+            finding = "better" if (difference < 0) == lower_is_better else "worse"
+        comparisons.append(
+            Comparison(
+                arm=arm,
+                reference=other,
+                difference=difference,
+                low=difference - margin,
+                high=difference + margin,
+                p=min(1.0, len(paired) * _p_value(difference, noise)),
+                seeds=noise.seeds,
+                outcome=finding if noise.seeds > 1 else "no clear difference",
+                these_models=finding,
+            )
+        )
+    return comparisons
+
+
+def _differences(arm: Mapping[int, np.ndarray], other: Mapping[int, np.ndarray]) -> np.ndarray:
+    """(seeds, 1 + draws), for the seeds that give both arms a value."""
+    gaps = (arm[seed] - other[seed] for seed in arm if seed in other)
+    return np.array([gap for gap in gaps if np.isfinite(gap[0])])
+
+
+def _noise(gaps: np.ndarray, patients: int, support: float, training_share: float | None) -> Noise:
+    noise = Noise.of(gaps, patients)
+    # Nadeau and Bengio's term: patients who test one split train the others, which resampling the tests cannot see.
+    overlap = noise.shared / training_share if training_share else 0
+    # A few patients can all agree by chance, and then the draws do not vary.
+    least = (_UNSEEN_DISAGREEMENTS / support + gaps[:, 0].mean() ** 2) / support
+    return replace(noise, shared=noise.shared + overlap, resampled=max(noise.resampled + overlap, float(least)))
+
+
+def _p_value(difference: float, noise: Noise) -> float:
+    """The level at which the interval just touches zero."""
+    if abs(difference) >= noise.margin(_SMALLEST_P):
+        return _SMALLEST_P
+    if abs(difference) <= noise.margin(1):
+        return 1.0
+    return float(np.exp(brentq(lambda log: noise.margin(np.exp(log)) - abs(difference), np.log(_SMALLEST_P), 0)))
