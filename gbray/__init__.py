@@ -7,9 +7,9 @@ from gbray.errors import InputError, StudyFailedError
 
 if TYPE_CHECKING:
     from gbray.model import Model
-    from gbray.report.summary import Summary
+    from gbray.report.summary import Evaluation, Summary
 
-__all__ = ["InputError", "StudyFailedError", "load", "run"]
+__all__ = ["InputError", "StudyFailedError", "evaluate", "load", "run"]
 
 
 def run(*arguments: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, **settings: Any) -> "Summary":
@@ -37,3 +37,21 @@ def load(model: str | os.PathLike[str]) -> "Model":
     from gbray.tracking.locate import load_model
 
     return load_model(os.fspath(model))
+
+
+def evaluate(
+    model: str | os.PathLike[str],
+    data: str | os.PathLike[str] | dict[str, Any],
+    *overrides: str,
+    out: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> "Evaluation":
+    """Test a frozen model on another site's data, leaving out what it has learned from.
+
+    >>> gbray.evaluate("lesions", "other-site/", "data.patient=none").test["map50"]
+    """
+    from gbray.external import evaluate_model
+    from gbray.study.document import read_document
+
+    document = read_document(None, overrides, settings | {"data": data})
+    return evaluate_model(load(model), document, os.fspath(out) if out else None)

@@ -9,7 +9,12 @@ from typing import Any
 import numpy as np
 
 from gbray.data.dataset import Sample, decode
-from gbray.data.images import as_pixels, read_image
+from gbray.data.images import as_pixels
+from gbray.data.scans import Scan, read_scan
+from gbray.errors import InputError
+from gbray.evaluation.calibration import Calibration
+from gbray.evaluation.familiarity import appearance
+from gbray.explain import ExplainOptions, Explanation
 from gbray.hashing import hash_bytes, hash_values
 from gbray.options import Options
 
@@ -97,9 +102,11 @@ class Fitted:
     val: dict[str, float] = field(default_factory=dict)
     curves: list[dict[str, float]] = field(default_factory=list)
     settled: dict[str, Any] = field(default_factory=dict)
-    """Choices made on validation, such as the epoch and the threshold."""
+    """Choices made on validation, such as the epoch."""
     notes: list[str] = field(default_factory=list)
     """What the user must be told."""
+    verdicts: list["Verdict"] = field(default_factory=list)
+    """Held-out ones to calibrate on: of the validation images, or else of the training images in inner folds."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,11 @@ class Detection:
     box: list[float]
     label: str
     score: float
+
+    @classmethod
+    def of_row(cls, row: Sequence[float], classes: Classes) -> "Detection":
+        """From x0, y0, x1, y1, score and class number."""
+        return cls([round(corner, 2) for corner in row[:4]], classes.names[int(row[5])], row[4])
 
 
 @dataclass(frozen=True)
@@ -131,15 +143,41 @@ class Verdict:
 
 
 class Predictor(ABC):
-    reads_regions: bool = True
+    """Its verdicts are uncalibrated. See `Task.decide`."""
 
-    def read(self, given: bytes | np.ndarray) -> np.ndarray:
-        """A file's content or a caller's array, in the form that `predict` takes."""
-        return read_image(given) if isinstance(given, bytes) else as_pixels(given)
+    reads_regions: bool = True
+    needs_region: bool = False
+    takes_images: bool = True
+
+    def read(self, given: bytes | np.ndarray) -> Scan:
+        """A file's content or a caller's array, with frames in the form that `predict` takes."""
+        return read_scan(given) if isinstance(given, bytes) else Scan.of(as_pixels(given))
+
+    def check_region(self, region: np.ndarray | None) -> None:
+        if self.needs_region and region is None:
+            raise InputError("this model was trained on regions of interest, so it needs one: give a mask")
+
+    def appearance(self, image: np.ndarray) -> np.ndarray:
+        """The numbers by which an unfamiliar input is told."""
+        return appearance(image)
+
+    def appearances(self, samples: Sequence[Sample]) -> np.ndarray:
+        return np.array([self.appearance(image) for image in decode(samples)])
+
+    @abstractmethod
+    def explain(
+        self,
+        image: np.ndarray,
+        region: np.ndarray | None,
+        verdict: Verdict,
+        calibration: Calibration,
+        options: ExplainOptions,
+    ) -> list[Explanation]:
+        """Of the calibrated `verdict` on this image."""
 
     @abstractmethod
     def predict(self, images: Sequence[np.ndarray], regions: Sequence[np.ndarray | None]) -> list[Verdict]:
-        """Images as `read_image` gives them, each with its region of interest, if any, as booleans."""
+        """Images as `read` gives them, each with its region of interest, if any, as booleans."""
 
     def predict_samples(self, samples: Sequence[Sample]) -> list[Verdict]:
         verdicts = []

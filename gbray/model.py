@@ -3,31 +3,38 @@
 import hmac
 import json
 import os
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice, repeat
 from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
 from PIL import Image, ImageOps
-from pydantic import field_validator
 from safetensors import SafetensorError
 
 from gbray import storage
-from gbray.contract import Classes, Detection, Predictor, Weights
+from gbray.contract import Classes, Predictor, Verdict, Weights
 from gbray.data.copies import fingerprints, matches_any
 from gbray.data.dataset import Sample
+from gbray.data.files import read_source
 from gbray.data.images import PIXEL_RULE, as_pixels, read_mask
-from gbray.data.loading import read_source
+from gbray.data.scans import Scan
 from gbray.errors import InputError, suggest
+from gbray.evaluation.calibration import Calibration
+from gbray.evaluation.familiarity import Familiarity
+from gbray.explain import ExplainOptions, move_box
 from gbray.hashing import hash_bytes
 from gbray.options import Options, parse
-from gbray.tasks import TASKS
+from gbray.prediction import Explained, FrameCall, Prediction
+from gbray.task import Task
+from gbray.tasks import TASKS, TaskName
 
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 FORMAT_VERSION = 1
+_BATCH = 32
 
 Picture = str | os.PathLike[str] | bytes | np.ndarray | Image.Image
 """A path or `s3://` URI, a file's bytes, an array of grey or RGB values, or a Pillow image."""
@@ -46,11 +53,16 @@ class Seen(Options):
         return Seen(salt=self.salt, patients=tuple(sorted(patients)), fingerprints=tuple(sorted(pictures)))
 
     def among(self, samples: Sequence[Sample]) -> set[int]:
-        """The samples whose patient, or a near copy of whose picture, the model has seen."""
+        return self.patients_among(samples) | self.pictures_among(samples)
+
+    def patients_among(self, samples: Sequence[Sample]) -> set[int]:
         patients = set(self.patients)
+        return {index for index, sample in enumerate(samples) if self._hash(sample.patient) in patients}
+
+    def pictures_among(self, samples: Sequence[Sample]) -> set[int]:
+        """Near copies too."""
         known = np.array([list(bytes.fromhex(row)) for row in self.fingerprints], np.uint8)
-        copies = np.flatnonzero(matches_any(fingerprints(samples), known)).tolist() if len(known) else []
-        return {*copies, *(index for index, sample in enumerate(samples) if self._hash(sample.patient) in patients)}
+        return set(np.flatnonzero(matches_any(fingerprints(samples), known)).tolist() if len(known) else ())
 
     def _hash(self, patient: str) -> str:
         return hmac.digest(self.salt.encode(), patient.encode(), "sha256")[:12].hex()
@@ -60,34 +72,15 @@ class Card(Options):
     format_version: Literal[1] = 1
     name: str
     version: int | None = None
-    task: str
+    task: TaskName
     classes: Classes
     pixel_rule: Literal["bits-in-use"] = PIXEL_RULE
     settings: dict[str, Any]
-    """The task's own: architecture, preprocessing and threshold."""
+    """The task's own: architecture and preprocessing."""
+    calibration: Calibration = Calibration()
+    familiarity: Familiarity | None = None
     checksum: str = ""
     seen: Seen
-
-    @field_validator("task")
-    @classmethod
-    def _check_task(cls, task: str) -> str:
-        if task not in TASKS:
-            raise ValueError(f"there is no task '{task}'. {suggest(task, TASKS)}")
-        return task
-
-
-@dataclass(frozen=True)
-class Prediction:
-    model: str
-    version: int | None
-    label: str
-    probabilities: dict[str, float]
-    unfamiliar: bool | None
-    """None when the model has no measure of what is familiar."""
-    detections: list[Detection] | None
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name != "detections" or value is not None}
 
 
 @dataclass(frozen=True)
@@ -117,26 +110,77 @@ class Model:
         storage.write(f"{folder}/{WEIGHTS_FILE}", content)
         storage.write(f"{folder}/{CARD_FILE}", card.model_dump_json(indent=1).encode())
 
-    def registered_as(self, name: str, version: int) -> "Model":
-        return replace(self, card=self.card.model_copy(update={"name": name, "version": version}))
+    def with_card(self, **changes: Any) -> "Model":
+        return replace(self, card=self.card.model_copy(update=changes))
 
     def predict(self, image: Picture, mask: Picture | None = None) -> Prediction:
         """`mask` marks the region of interest, for a model that was trained on one."""
         return self.predict_many([image], [mask])[0]
 
     def predict_many(self, images: Sequence[Picture], masks: Sequence[Picture | None] = ()) -> list[Prediction]:
-        pixels = [self.predictor.read(_plain(image)) for image in images]
-        regions = [_region(mask, image) for mask, image in zip(masks or [None] * len(images), pixels, strict=True)]
-        return [
-            Prediction(
-                self.card.name, self.card.version, verdict.label, verdict.probabilities, None, verdict.detections
-            )
-            for verdict in self.predictor.predict(pixels, regions)
-        ]
+        cases = [self._open(image, mask) for image, mask in zip(images, masks or [None] * len(images), strict=True)]
+        judged = self._judge(cases)
+        return [self._prediction(scan, list(islice(judged, len(scan.frames)))) for scan, _ in cases]
+
+    def explain(self, image: Picture, mask: Picture | None = None, **options: Any) -> Explained:
+        """The prediction, with maps of what speaks for it. The options are those of `ExplainOptions`."""
+        asked, names = parse(ExplainOptions, options), self.card.classes.names
+        if asked.label is not None and asked.label not in names:
+            raise InputError(f"label: the model has no class '{asked.label}' to explain. {suggest(asked.label, names)}")
+        scan, region = self._open(image, mask)
+        if (asked.frame or 0) >= len(scan.frames):
+            raise InputError(f"frame: the file's frames are numbered 0 to {len(scan.frames) - 1}")
+        judged = list(self._judge([(scan, region)]))
+        prediction = self._prediction(scan, judged)
+        index = (prediction.frame or 0) if asked.frame is None else asked.frame
+        pixels, verdict = scan.frames[index], judged[index][0]
+        if verdict.detections is None:
+            verdict = replace(verdict, label=prediction.label)
+        found = self.predictor.explain(scan.cut(pixels), region, verdict, self.card.calibration, asked)
+        explanations = [explanation.moved(*scan.window[:2]) for explanation in found]
+        return Explained(prediction, explanations, asked.alpha, index if prediction.frames else None, pixels)
+
+    def decide(self, raw: Verdict) -> Verdict:
+        return self.task.decide(self.card.classes, self.card.calibration, raw)
+
+    @property
+    def task(self) -> Task[Any]:
+        return TASKS[self.card.task]
 
     @cached_property
     def predictor(self) -> Predictor:
-        return TASKS[self.card.task].predictor(self.card.classes, self.weights)
+        return self.task.predictor(self.card.classes, self.weights)
+
+    def _open(self, image: Picture, mask: Picture | None) -> tuple[Scan, np.ndarray | None]:
+        scan = self.predictor.read(_plain(image))
+        region = None if mask is None else _region(mask, scan)
+        self.predictor.check_region(region)
+        return scan, region
+
+    def _judge(self, cases: Sequence[tuple[Scan, np.ndarray | None]]) -> Iterator[tuple[Verdict, bool | None]]:
+        """Each frame's verdict, and whether it is unfamiliar."""
+        frames = ((scan.cut(frame), region) for scan, region in cases for frame in scan.frames)
+        familiarity = self.card.familiarity
+        while batch := list(islice(frames, _BATCH)):
+            images, regions = zip(*batch, strict=True)
+            verdicts = [self.decide(raw) for raw in self.predictor.predict(images, regions)]
+            looks = np.array([self.predictor.appearance(image) for image in images])
+            yield from zip(verdicts, familiarity.flags(looks).tolist() if familiarity else repeat(None), strict=False)
+
+    def _prediction(self, scan: Scan, judged: Sequence[tuple[Verdict, bool | None]]) -> Prediction:
+        def call(verdict: Verdict, unfamiliar: bool | None) -> FrameCall:
+            found = verdict.detections
+            moved = found and [replace(one, box=move_box(one.box, *scan.window[:2])) for one in found]
+            return FrameCall(verdict.label, verdict.probabilities, unfamiliar, moved)
+
+        name, version = self.card.name, self.card.version
+        if len(judged) == 1:
+            return Prediction(**vars(call(*judged[0])), model=name, version=version)
+        verdicts, flags = zip(*judged, strict=True)
+        verdict, frame = self.task.pool(self.card.classes, self.card.calibration, verdicts)
+        whole = call(verdict, None if None in flags else 2 * sum(flags) > len(flags))
+        frames = [call(*pair) for pair in judged]
+        return Prediction(**vars(whole), model=name, version=version, frames=frames, frame=frame)
 
 
 def _plain(picture: Picture) -> bytes | np.ndarray:
@@ -146,13 +190,11 @@ def _plain(picture: Picture) -> bytes | np.ndarray:
     return picture if isinstance(picture, bytes | np.ndarray) else read_source(os.fspath(picture))
 
 
-def _region(mask: Picture | None, image: np.ndarray) -> np.ndarray | None:
-    if mask is None:
-        return None
+def _region(mask: Picture, scan: Scan) -> np.ndarray:
     given = _plain(mask)
     region = read_mask(given) if isinstance(given, bytes) else np.atleast_3d(as_pixels(given)).max(2) > 0
-    if region.shape != image.shape[:2]:
+    if region.shape != scan.frames[0].shape[:2]:
         raise InputError("the mask and the image differ in size; export them at the same size")
-    if not region.any():
-        raise InputError("the mask marks no region")
-    return region
+    if not scan.cut(region).any():
+        raise InputError("the mask marks no region of the picture")
+    return scan.cut(region)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from pathlib import PurePath
 from typing import Any, ClassVar, Generic
 
 import numpy as np
@@ -14,7 +15,9 @@ from gbray.data.loading import load_dataset
 from gbray.data.source import Source
 from gbray.errors import InputError, suggest
 from gbray.evaluation import Metrics
-from gbray.labels import measure_labels
+from gbray.evaluation.calibration import Calibration
+from gbray.evaluation.charts import Chart
+from gbray.labels import calibrate_labels, call_label, decide_label, label_charts, label_confusion, measure_labels
 from gbray.options import OptionsT
 
 
@@ -57,6 +60,10 @@ class Task(ABC, Generic[OptionsT]):
     def steps(self, params: OptionsT) -> list[Step]: ...
 
     @abstractmethod
+    def recipe(self, params: OptionsT) -> str:
+        """The model and its training in words, to follow "The model is"."""
+
+    @abstractmethod
     def origin(self, params: OptionsT) -> Origin: ...
 
     @abstractmethod
@@ -88,10 +95,41 @@ class Task(ABC, Generic[OptionsT]):
     @abstractmethod
     def predictor(self, classes: Classes, weights: Weights) -> Predictor: ...
 
+    def calibrate(
+        self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], sensitivity: float | None
+    ) -> Calibration:
+        """From held-out verdicts, with the threshold for the `sensitivity` if one is asked for."""
+        return calibrate_labels(classes, samples, verdicts, sensitivity)
+
+    def decide(self, classes: Classes, calibration: Calibration, raw: Verdict) -> Verdict:
+        """A predictor's verdict as a user gets it."""
+        return decide_label(classes, calibration, raw)
+
+    def pool(self, classes: Classes, calibration: Calibration, frames: Sequence[Verdict]) -> tuple[Verdict, int]:
+        """A clip's verdict, and the frame that speaks most for it."""
+        probabilities = np.array([[frame.probabilities[name] for name in classes.names] for frame in frames])
+        verdict = call_label(classes, calibration.threshold, probabilities.mean(0).tolist())
+        return verdict, int(probabilities[:, classes.names.index(verdict.label)].argmax())
+
     def measure(
         self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], weights: np.ndarray
     ) -> Metrics:
         return measure_labels(classes, samples, verdicts, weights)
+
+    def confusion(
+        self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]
+    ) -> dict[str, dict[str, dict[str, int]]]:
+        """By level, true class and predicted class."""
+        return label_confusion(classes, samples, verdicts)
+
+    def charts(self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> dict[str, Chart]:
+        """The first has a line for the positive class, by which arms are set side by side."""
+        return label_charts(classes, samples, verdicts)
+
+    def errors(self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> list[float]:
+        """How bad each verdict is, and zero where it is right."""
+        pairs = zip(samples, verdicts, strict=True)
+        return [(said.label != sample.label) * (1 - said.probabilities[sample.label]) for sample, said in pairs]
 
 
 def choose_positive(counts: Mapping[str, int], wanted: str | None) -> str:
@@ -102,3 +140,11 @@ def choose_positive(counts: Mapping[str, int], wanted: str | None) -> str:
         if name.casefold() == wanted.casefold():
             return name
     raise InputError(f"positive: the data has no class '{wanted}' to learn. {suggest(wanted, counts)}")
+
+
+def network_in_words(origin: Origin) -> str:
+    """Without any path."""
+    if origin.init:
+        return "an earlier gbray model, fine-tuned"
+    start = {"pretrained": "pretrained", "none": "random"}.get(origin.weights, "the user's own")
+    return f"{PurePath(origin.model).name} from {start} weights"

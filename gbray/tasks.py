@@ -1,9 +1,12 @@
 """The tasks, by the name that a study file gives them."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from gbray.classify.task import ClassifyTask
 from gbray.detect.task import DetectTask
+from gbray.errors import suggest
 from gbray.mil.task import MilTask
 from gbray.task import Task
 
@@ -12,3 +15,12 @@ TASKS: dict[str, Task[Any]] = {
     "classify": ClassifyTask(),
     "mil": MilTask(),
 }
+
+
+def _check_task(task: str) -> str:
+    if task not in TASKS:
+        raise ValueError(f"there is no task '{task}'. {suggest(task, TASKS)}")
+    return task
+
+
+TaskName = Annotated[str, AfterValidator(_check_task)]

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -17,9 +19,12 @@ os.environ.update(HF_HUB_OFFLINE="1", AWS_EC2_METADATA_DISABLED="true")
 
 import gbray.tracking  # noqa: E402, F401  (turns MLflow's telemetry off before any test imports it)
 from gbray import storage  # noqa: E402
+from gbray.contract import Job  # noqa: E402
 from gbray.data.loading import load_dataset  # noqa: E402
 from gbray.data.phantoms import write_phantoms  # noqa: E402
 from gbray.data.source import Source  # noqa: E402
+from gbray.model import Card, Model, Seen  # noqa: E402
+from gbray.tasks import TASKS  # noqa: E402
 
 BIN = Path(sys.executable).parent
 MILD = {"mosaic": 0, "scale": 0.3, "rotate": 0, "stretch": 0, "gamma": 0, "brightness": 0.3}
@@ -47,6 +52,39 @@ def phantoms(manifest):
 @pytest.fixture(scope="session")
 def tiny_detector():
     return {"model": str(TINY_YOLO), "image_size": 64, "epochs": 2, "batch_size": 8, "lr": 0.01, "augment": MILD}
+
+
+@pytest.fixture(scope="session")
+def trained(phantoms, tiny_detector):
+    """For each task, a small model named after it, fitted without Ray on the phantoms of the first 24 subjects."""
+    classifier = {
+        "model": "paper-cnn",
+        "image_size": 96,
+        "epochs": 30,
+        "lr": 0.003,
+        "batch_size": 8,
+        "equalize": "none",
+    }
+    recipes = {
+        "detect": tiny_detector | {"epochs": 30},
+        "classify": classifier | {"average_weights": False},
+        "mil": {"features": "paper", "patch_size": 16},
+    }
+
+    @cache
+    def fit(name):
+        task = TASKS[name]
+        samples = [sample for sample in phantoms.samples if sample.marks or name == "detect"]
+        dataset = replace(phantoms, samples=tuple(samples))
+        params, classes = task.adapt(task.params_type(**recipes[name]), dataset), task.classes(dataset, "mass")
+        train = [sample for sample in samples if sample.patient < "subject-024"]
+        initial, weights = task.initial(task.origin(params)), None
+        for step in task.steps(params):
+            weights = task.fit(Job(step, 0, classes, train, [], initial, weights)).weights
+        seen = Seen(salt="salt").including(train)
+        return Model(Card(name=name, task=name, classes=classes, settings=weights.settings, seen=seen), weights)
+
+    return fit
 
 
 @pytest.fixture(scope="session")

@@ -84,4 +84,4 @@ def fit_classifier(job: Job) -> Fitted:
         return Fitted(weights, curves=course.curves)
     verdicts = ClassPredictor(job.classes, weights).predict_samples(job.val)
     figures |= plain(measure_labels(job.classes, job.val, verdicts, np.ones((1, len(verdicts)))))
-    return Fitted(weights, figures["auc"], figures, course.curves, {"epochs": course.best_epoch})
+    return Fitted(weights, figures["auc"], figures, course.curves, {"epochs": course.best_epoch}, verdicts=verdicts)

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from gbray.errors import InputError
 
 SMALLEST_INPUT = 94
+MAP_START, MAP_STRIDE = 38.5, 16
+"""Without padding, the last convolution's cells are centred on these pixels, not spread over the whole input."""
 _CHANNELS = (1, 32, 32, 32, 64, 64)
 
 
@@ -26,6 +28,8 @@ class PaperCNN(nn.Module):
             # ReLU and max pooling commute, and in this order ReLU sees a quarter of the values.
             self.features.extend([nn.Conv2d(before, after, 3), nn.MaxPool2d(2), nn.ReLU(inplace=True)])
             side = (side - 2) // 2
+        # Grad-CAM reads the last convolution after its ReLU.
+        self.features[-2], self.features[-1] = nn.ReLU(), nn.MaxPool2d(2)
         self.gather = nn.AdaptiveAvgPool2d(1) if head == "pool" else nn.Identity()
         width = _CHANNELS[-1] * (1 if head == "pool" else side**2)
         self.dense = nn.Sequential(

@@ -9,7 +9,7 @@ from pydantic import Field
 from gbray.classify.params import Equalize
 from gbray.data.dataset import Sample
 from gbray.data.images import resize
-from gbray.errors import InputError
+from gbray.data.scans import Window
 from gbray.options import Options
 
 
@@ -18,13 +18,16 @@ class Preprocessing(Options):
     equalize: Equalize
     image_size: int = Field(ge=16, le=2048)
 
+    def window(self, pixels: np.ndarray, region: np.ndarray | None) -> Window:
+        if not self.crop or region is None:
+            return 0, 0, pixels.shape[1], pixels.shape[0]
+        x, y, width, height = cv2.boundingRect(region.astype(np.uint8))
+        return x, y, x + width, y + height
+
     def apply(self, pixels: np.ndarray, region: np.ndarray | None) -> np.ndarray:
         """uint8, square, and grey if `pixels` is."""
-        if self.crop:
-            if region is None:
-                raise InputError("this model was trained on regions of interest, so it needs one: give a mask (--mask)")
-            x, y, width, height = cv2.boundingRect(region.astype(np.uint8))
-            pixels = pixels[y : y + height, x : x + width]
+        x0, y0, x1, y1 = self.window(pixels, region)
+        pixels = pixels[y0:y1, x0:x1]
         low, high = int(pixels.min()), int(pixels.max())
         pixels = cv2.convertScaleAbs(pixels, alpha=255 / max(high - low, 1), beta=-255 * low / max(high - low, 1))
         if self.equalize != "none" and pixels.ndim == 2:

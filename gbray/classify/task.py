@@ -7,7 +7,7 @@ import numpy as np
 from gbray.classify.params import PAPER_CNN, ClassifyParams, FitParams
 from gbray.contract import Classes, Fitted, Job, Origin, Predictor, Step, Weights
 from gbray.data.dataset import DataError, Dataset, Problem, Sample
-from gbray.task import Task
+from gbray.task import Task, network_in_words
 
 _GAN = "gan"
 
@@ -36,6 +36,15 @@ class ClassifyTask(Task[ClassifyParams]):
             return [classifier]
         gan = params.gan.model_dump() | {"crop": params.crop, "equalize": params.equalize}
         return [Step(_GAN, gan, params.gan.epochs * (params.gan.image_size / 64) ** 2, prepares=True), classifier]
+
+    def recipe(self, params: ClassifyParams) -> str:
+        is_random = params.model == PAPER_CNN and params.weights == "pretrained"
+        network = network_in_words(Origin(params.model, "none" if is_random else params.weights, params.init))
+        inputs = f"{'regions of interest' if params.crop else 'whole images'} at {params.image_size} px"
+        inputs += "" if params.equalize == "none" else f" with {params.equalize} equalisation"
+        synthetic = f", with {params.synthetic:g} DCGAN images for each real one" if params.synthetic else ""
+        training = f"{params.optimizer_in_words()} for up to {params.epochs} epochs{synthetic}"
+        return f"a classifier ({network}) of {inputs}, trained with {training}"
 
     def origin(self, params: ClassifyParams) -> Origin:
         return Origin(params.model, params.weights, params.init)

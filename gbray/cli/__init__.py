@@ -1,6 +1,5 @@
 """The `gbray` command: it parses, calls and prints."""
 
-import json
 import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import gbray
-from gbray.cli import check, store
+from gbray.cli import check, models, store
+from gbray.cli.common import Out, print_table
 from gbray.errors import InputError, StudyFailedError
 
 if TYPE_CHECKING:
@@ -16,9 +16,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help=gbray.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(check.commands)
+app.add_typer(models.commands)
 app.add_typer(store.commands)
-
-Out = Annotated[str | None, typer.Option(metavar="DIR", help="The folder or s3:// prefix for the results.")]
 
 
 @app.command()
@@ -42,32 +41,6 @@ def run(
 
 
 @app.command()
-def predict(
-    model: Annotated[str, typer.Argument(help="A folder, a registered name, name@alias or name/3.")],
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...")],
-    mask: Annotated[str | None, typer.Option(metavar="FILE", help="The region of interest of the images.")] = None,
-) -> None:
-    """Print one line of JSON for each image."""
-    loaded, refused = gbray.load(model), False
-    for image in images:
-        try:
-            print(json.dumps({"image": image} | loaded.predict(image, mask).to_dict()), flush=True)
-        except InputError as error:
-            print(f"Error: {image}: {error}", file=sys.stderr)
-            refused = True
-    raise typer.Exit(2 if refused else 0)
-
-
-@app.command()
-def promote(name: str, version: int) -> None:
-    """Make a registered version the champion."""
-    from gbray.tracking import registry
-
-    registry.promote(name, version)
-    print(f"Version {version} of '{name}' is now the champion.")
-
-
-@app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     """Open MLflow's UI on the store in use."""
     from gbray.tracking.store import run_ui, server_address
@@ -83,22 +56,13 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
 
 
 def _show(summary: "Summary", image: str) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    header, *rows = summary.table()
-    table = Table(*header, box=box.SIMPLE_HEAD if sys.stdout.isatty() else None, pad_edge=False)
-    for row in rows:
-        table.add_row(*row)
     print("\nEach arm's test figures, as means over its seeds:")
-    # Wider than any table, which then wraps rather than loses digits.
-    Console(markup=False, emoji=False, highlight=False, width=400).print(table)
+    print_table(summary.table())
     name, version = shlex.quote(summary.name), summary.model_uri.rpartition("/")[2]
     stages = ", ".join(f"{count} {what}" for what, count in summary.stages.items())
-    print("", *summary.notes, sep="\n")
+    print("", *summary.sentences, *summary.notes, sep="\n")
     print(f"{summary.verdict}\nStages: {stages}. Report: {summary.out}/report.html\n\nNext:")
-    print(f"  gbray predict {name}/{version} {image}\n  gbray promote {name} {version}\n  gbray ui")
+    print(f"  gbray predict {name}/{version} {image}\n  gbray promote {name} {version}\n  gbray serve\n  gbray ui")
 
 
 def main() -> None:

@@ -7,18 +7,17 @@ from gbray.contract import Fitted, Job, Weights
 from gbray.detect.lesson import DetectLesson, Shelf
 from gbray.detect.network import Architecture, build_network, freeze
 from gbray.detect.params import FULL, StepParams
-from gbray.detect.predictor import Detector, Settings, judge
-from gbray.detect.scoring import candidates, match_lesions, measure
+from gbray.detect.predictor import Detector, Settings
+from gbray.detect.scoring import calibrate, decide, measure
 from gbray.detect.views import frames
 from gbray.evaluation import plain
-from gbray.evaluation.detection import best_threshold, one_box_a_lesion
 from gbray.training.device import best_device
 from gbray.training.loop import train
 from gbray.training.weights import load_matching, to_arrays
 
 
 def fit_stage(job: Job) -> Fitted:
-    """The epoch is chosen on the stage's own view. The threshold and the scores that compare arms use full frames."""
+    """The epoch is chosen on the stage's own view. The scores that compare arms use full frames."""
     params, start, names = StepParams(**job.step.params), job.parent or job.initial, job.classes.names
     torch.manual_seed(job.seed)
     network = build_network(Architecture(**start.settings["architecture"]), len(names))
@@ -31,20 +30,15 @@ def fit_stage(job: Job) -> Fitted:
     lesson = DetectLesson(shelf, val_shelf, len(names), params)
     course = train(network, lesson, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
     settings = params.model_dump(include=set(Settings.model_fields)) | {"architecture": start.settings["architecture"]}
-    weights = Weights(settings | {"threshold": job.settled.get("threshold", 1.0)}, to_arrays(network.state_dict()))
+    weights = Weights(settings, to_arrays(network.state_dict()))
     if not job.val:
         return Fitted(weights, curves=course.curves)
 
-    found = [candidates(verdict) for verdict in Detector(job.classes, weights).predict_samples(job.val)]
-    threshold = best_threshold(match_lesions(job.classes, job.val, [one_box_a_lesion(boxes) for boxes in found]))
-    verdicts = [judge(boxes, job.classes, threshold) for boxes in found]
+    raw = Detector(job.classes, weights).predict_samples(job.val)
+    calibration = calibrate(job.classes, job.val, raw, None)
+    verdicts = [decide(job.classes, calibration, verdict) for verdict in raw]
     val = plain(measure(job.classes, job.val, verdicts, np.ones((1, len(verdicts)))))
     if params.view != FULL:
         val["diagnostic_zoom_map50"] = course.curves[course.best_epoch - 1]["val_map50"]
-    return Fitted(
-        Weights(settings | {"threshold": threshold}, weights.arrays),
-        score=val.get("diagnostic_zoom_map50", val["map50"]),
-        val=val,
-        curves=course.curves,
-        settled={"epochs": course.best_epoch, "threshold": threshold},
-    )
+    score = val.get("diagnostic_zoom_map50", val["map50"])
+    return Fitted(weights, score, val, course.curves, {"epochs": course.best_epoch}, verdicts=raw)

@@ -157,14 +157,14 @@ def find_boxes(network: Any, images: Tensor, refine: bool = False) -> list[Tenso
     moves to the mean of those that it suppressed, weighted by their scores.
     """
     if isinstance(network, vendor.RTDETRDetectionModel):
-        found = network(images)[0].float()
-        found[..., :4] = vendor.xywh2xyxy(found[..., :4]) * images.shape[-1]
+        found = _queries(network, images)
+        found[..., :4] = vendor.xywh2xyxy(found[..., :4])
         return list(found[:, :100])
-    cells = _decode(network, images)
+    cells = score_cells(network, images)
     if refine:
         side = images.shape[-1]
         widths = [math.ceil(side / stride) for stride in network.model[-1].stride.tolist()]
-        levels = _decode(network, images.flip(3)).split([width**2 for width in widths], 2)
+        levels = score_cells(network, images.flip(3)).split([width**2 for width in widths], 2)
         back = [
             level.unflatten(2, (width, width)).flip(3).flatten(2) for level, width in zip(levels, widths, strict=True)
         ]
@@ -180,8 +180,11 @@ def find_boxes(network: Any, images: Tensor, refine: bool = False) -> list[Tenso
     return kept
 
 
-def _decode(network: Any, images: Tensor) -> Tensor:
-    """(n, 4 + classes, cells): each cell's box as centre and size, and its scores."""
+def score_cells(network: Any, images: Tensor) -> Tensor:
+    """(n, 4 + classes, cells): each cell's box, or a transformer's query's, as centre and size, and its scores."""
+    if isinstance(network, vendor.RTDETRDetectionModel):
+        found = _queries(network, images)
+        return torch.cat([found[..., :4], functional.one_hot(found[..., 5].long(), network.nc) * found[..., 4:5]], 2).mT
     head = network.model[-1]
     # In training mode the head alone skips decoding, which is too coarse in bfloat16.
     head.training = True
@@ -189,6 +192,12 @@ def _decode(network: Any, images: Tensor) -> Tensor:
     head.training = False
     with torch.autocast(images.device.type, enabled=False):
         return head._inference(outputs.get("one2many", outputs))
+
+
+def _queries(network: Any, images: Tensor) -> Tensor:
+    """(n, queries, 6), best first: each box as centre and size in pixels, its score and its class."""
+    found = network(images)[0].float()
+    return torch.cat([found[..., :4] * images.shape[-1], found[..., 4:]], 2)
 
 
 def _is_transformer(layers: dict[str, Any]) -> bool:

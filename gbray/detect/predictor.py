@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from gbray.contract import Classes, Detection, Predictor, Verdict, Weights
+from gbray.contract import Classes, Predictor, Verdict, Weights
 from gbray.detect.network import Architecture, build_network, find_boxes
+from gbray.detect.scoring import judge
 from gbray.detect.views import Placement
-from gbray.evaluation.detection import one_box_a_lesion
+from gbray.evaluation.calibration import Calibration
+from gbray.explain import ExplainOptions, Explanation
 from gbray.options import Options, parse
 from gbray.training.device import as_input, best_device, place, stack_images
 from gbray.training.weights import to_tensors
@@ -22,7 +24,6 @@ class Settings(Options):
     image_size: int = Field(ge=32, le=4096)
     resize: Literal["letterbox", "native"]
     refine: bool
-    threshold: float = Field(ge=0, le=1)
 
 
 class Detector(Predictor):
@@ -33,7 +34,7 @@ class Detector(Predictor):
         self.device = best_device()
         self.network = build_network(self.settings.architecture, len(classes.names)).eval()
         self.network.load_state_dict(to_tensors(weights.arrays))
-        place(self.network, self.device)
+        place(self.network.requires_grad_(False), self.device)
 
     def predict(self, images: Sequence[np.ndarray], regions: Sequence[np.ndarray | None]) -> list[Verdict]:
         placements = [Placement.of(image, self.settings.image_size, self.settings.resize) for image in images]
@@ -43,18 +44,21 @@ class Detector(Predictor):
         found = {}
         for indices in by_side.values():
             batch = stack_images([placements[index].draw(images[index]) for index in indices], self.device)
-            with torch.inference_mode():
+            with torch.no_grad():
                 outputs = find_boxes(self.network, as_input(batch), self.settings.refine)
             for index, boxes in zip(indices, outputs, strict=True):
                 found[index] = placements[index].to_source(boxes.cpu().double().numpy())
-        return [judge(found[index], self.classes, self.settings.threshold) for index in range(len(images))]
+        return [judge(found[index], self.classes) for index in range(len(images))]
 
+    def explain(
+        self,
+        image: np.ndarray,
+        region: np.ndarray | None,
+        verdict: Verdict,
+        calibration: Calibration,
+        options: ExplainOptions,
+    ) -> list[Explanation]:
+        from gbray.detect.explaining import explain_detections
 
-def judge(found: np.ndarray, classes: Classes, threshold: float) -> Verdict:
-    """An image takes the class of its best box above the threshold, and each class the score of its best box."""
-    detections = [
-        Detection([round(corner, 2) for corner in box], classes.names[int(kind)], score)
-        for *box, score, kind in one_box_a_lesion(found[found[:, 4] >= threshold]).tolist()
-    ]
-    best = {name: float(found[found[:, 5] == kind, 4].max(initial=0)) for kind, name in enumerate(classes.names)}
-    return Verdict(detections[0].label if detections else str(classes.negative), best, detections, found.tolist())
+        placement = Placement.of(image, self.settings.image_size, self.settings.resize)
+        return explain_detections(self.network, placement, image, verdict, self.classes, calibration, options)

@@ -7,11 +7,14 @@ import numpy as np
 
 from gbray.contract import Classes, Fitted, Job, Origin, Predictor, Step, Verdict, Weights
 from gbray.data.dataset import DataError, Dataset, Problem, Sample
+from gbray.detect import scoring
 from gbray.detect.params import FULL, DetectParams, FitParams, ZoomParams
-from gbray.detect.scoring import measure
 from gbray.errors import InputError
 from gbray.evaluation import Metrics
-from gbray.task import Task, choose_positive
+from gbray.evaluation.calibration import Calibration
+from gbray.evaluation.charts import Chart
+from gbray.evaluation.classification import confusion
+from gbray.task import Task, choose_positive, network_in_words
 
 
 class DetectTask(Task[DetectParams]):
@@ -48,6 +51,15 @@ class DetectTask(Task[DetectParams]):
         ]
         return [Step(stage["view"], stage, stage["epochs"] * (stage["image_size"] / 256) ** 2) for stage in stages]
 
+    def recipe(self, params: DetectParams) -> str:
+        stages = ", then ".join(
+            f"{step.params['epochs']} epochs on {'full frames' if step.name == FULL else f'{step.name} crops'} "
+            f"at {step.params['image_size']} px"
+            for step in self.steps(params)
+        )
+        network = network_in_words(self.origin(params))
+        return f"a detector ({network}), trained with {params.optimizer_in_words()} for up to {stages}"
+
     def origin(self, params: DetectParams) -> Origin:
         return Origin(params.model, params.weights, params.init)
 
@@ -73,7 +85,32 @@ class DetectTask(Task[DetectParams]):
 
         return Detector(classes, weights)
 
+    def calibrate(
+        self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], sensitivity: float | None
+    ) -> Calibration:
+        return scoring.calibrate(classes, samples, verdicts, sensitivity)
+
+    def decide(self, classes: Classes, calibration: Calibration, raw: Verdict) -> Verdict:
+        return scoring.decide(classes, calibration, raw)
+
+    def pool(self, classes: Classes, calibration: Calibration, frames: Sequence[Verdict]) -> tuple[Verdict, int]:
+        """A lesion shows in only some of a sweep's frames, so the one with the best box speaks for the clip."""
+        best = int(np.argmax([max(frame.probabilities.values()) for frame in frames]))
+        return frames[best], best
+
     def measure(
         self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], weights: np.ndarray
     ) -> Metrics:
-        return measure(classes, samples, verdicts, weights)
+        return scoring.measure(classes, samples, verdicts, weights)
+
+    def confusion(
+        self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]
+    ) -> dict[str, dict[str, dict[str, int]]]:
+        names = [*classes.names, str(classes.negative)]
+        return {"image": confusion(names, [one.label for one in samples], [one.label for one in verdicts])}
+
+    def charts(self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> dict[str, Chart]:
+        return scoring.charts(classes, samples, verdicts)
+
+    def errors(self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> list[float]:
+        return scoring.errors(classes, samples, verdicts)

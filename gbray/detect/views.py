@@ -41,10 +41,19 @@ class Placement:
         return cls(width, height, side, (max(1, round(width * side / longest)), max(1, round(height * side / longest))))
 
     def draw(self, pixels: np.ndarray) -> np.ndarray:
-        canvas = np.zeros((self.side, self.side, *pixels.shape[2:]), np.uint8)
-        (width, height), (left, top) = self.scaled, self._offset[:2]
-        canvas[top : top + height, left : left + width] = resize(pixels, width, height)
+        return self.pad(self.scale(pixels))
+
+    def scale(self, pixels: np.ndarray) -> np.ndarray:
+        return resize(pixels, *self.scaled)
+
+    def pad(self, scaled: np.ndarray) -> np.ndarray:
+        canvas = np.zeros((self.side, self.side, *scaled.shape[2:]), np.uint8)
+        self.unpad(canvas)[:] = scaled
         return canvas
+
+    def unpad(self, canvas: np.ndarray) -> np.ndarray:
+        (width, height), (left, top) = self.scaled, self._offset[:2]
+        return canvas[top : top + height, left : left + width]
 
     def to_input(self, boxes: np.ndarray) -> np.ndarray:
         return np.hstack([boxes[:, :4] * self._scale + self._offset, boxes[:, 4:]])

@@ -1,6 +1,6 @@
 """Classification metrics, by image and by patient."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,10 +17,14 @@ class Calls:
     predicted: np.ndarray
     probabilities: np.ndarray
 
-    def confusion(self) -> np.ndarray:
-        """Counts, with a row for each true class."""
-        classes = self.probabilities.shape[1]
-        return np.bincount(self.truth * classes + self.predicted, minlength=classes**2).reshape(classes, classes)
+    def confusion(self, names: Sequence[str]) -> dict[str, dict[str, int]]:
+        return confusion(names, [names[kind] for kind in self.truth], [names[kind] for kind in self.predicted])
+
+
+def confusion(names: Sequence[str], truth: Sequence[str], predicted: Sequence[str]) -> dict[str, dict[str, int]]:
+    """Counts by true class, then by predicted class."""
+    counts = Counter(zip(truth, predicted, strict=True))
+    return {true: {called: counts[true, called] for called in names} for true in names}
 
 
 def by_patient(calls: Calls, patients: Sequence[str], positive: int) -> tuple[Calls, list[int]]:
@@ -46,10 +50,19 @@ def classification_metrics(calls: Calls, positive: int, weights: np.ndarray) -> 
     classes = calls.probabilities.shape[1]
     each = [_against_the_rest(calls, kind, weights) for kind in ([positive] if classes == 2 else range(classes))]
     means = {name: mean_of_defined(np.array([metrics[name] for metrics in each])) for name in each[0]}
-    return {
-        "auc": means.pop("auc"),
-        "accuracy": ratio(weights @ (calls.truth == calls.predicted), weights.sum(1)),
-    } | means
+    return (
+        {
+            "auc": means.pop("auc"),
+            "accuracy": ratio(weights @ (calls.truth == calls.predicted), weights.sum(1)),
+        }
+        | means
+        | {"brier": ratio(weights @ _squared_errors(calls), weights.sum(1))}
+    )
+
+
+def _squared_errors(calls: Calls) -> np.ndarray:
+    """Halved, which gives the usual figure for two classes and keeps any within 0 and 1."""
+    return np.square(calls.probabilities - np.eye(calls.probabilities.shape[1])[calls.truth]).sum(1) / 2
 
 
 def _against_the_rest(calls: Calls, kind: int, weights: np.ndarray) -> Metrics:

@@ -1,4 +1,4 @@
-"""COCO's average precision, and the figures at one threshold."""
+"""COCO's average precision, FROC, and the figures at one threshold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ import numpy as np
 
 from gbray.evaluation import Metrics, mean_of_defined, ratio
 
+FROC_RATES = (0.125, 0.25, 0.5, 1, 2, 4)
+"""False positives an image."""
 _IOU_LEVELS = np.linspace(0.5, 0.95, 10)
 _RECALL_LEVELS = np.linspace(0, 1, 101)
 _SAME_LESION_IOU = 0.5
@@ -64,15 +66,44 @@ def ranking_metrics(matches: Matches, weights: np.ndarray) -> Metrics:
 
 
 def threshold_metrics(shown: Matches, weights: np.ndarray) -> Metrics:
-    """Counted over all lesions. A hit has the right class and an IoU of at least 0.5."""
+    """Counted over all lesions. A hit has the right class and an IoU of at least 0.5.
+
+    Specificity is the share of the lesion-free images on which no box is shown.
+    """
     boxes = weights[:, shown.image]
     hits, lesions = boxes @ shown.hit[:, 0], weights @ shown.lesions.sum(1)
+    is_clear = shown.lesions.sum(1) == 0
+    is_quiet = np.bincount(shown.image, minlength=len(is_clear)) == 0
     return {
         "precision": ratio(hits, boxes.sum(1), 0),
         "recall": ratio(hits, lesions),
         "f1": ratio(2 * hits, boxes.sum(1) + lesions),
+        "specificity": ratio(weights @ (is_clear & is_quiet), weights @ is_clear),
         "fp_per_image": ratio(boxes.sum(1) - hits, weights.sum(1)),
     }
+
+
+def froc_curve(matches: Matches, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(draws, hits): false positives an image, and recall, as the threshold falls past each hit."""
+    hit = matches.hit[: np.flatnonzero(matches.hit[:, 0]).max(initial=-1) + 1, 0]
+    counts = weights[:, matches.image[: len(hit)]]
+    false = (counts * ~hit).cumsum(1)[:, hit] / weights.sum(1, keepdims=True)
+    return false, ratio(counts[:, hit].cumsum(1), (weights @ matches.lesions.sum(1))[:, None])
+
+
+def froc_metrics(matches: Matches, weights: np.ndarray) -> Metrics:
+    """The mean recall at the `FROC_RATES`."""
+    false, recall = froc_curve(matches, weights)
+    reached = [np.where(false <= rate, recall, 0).max(1, initial=0) for rate in FROC_RATES]
+    return {"froc": np.where(weights @ matches.lesions.sum(1) > 0, np.mean(reached, 0), np.nan)}
+
+
+def best_boxes(matches: Matches) -> tuple[np.ndarray, np.ndarray]:
+    """(images, classes): the score of each image's best box of each class, 0 without one, and whether it is a hit."""
+    scores, hits = np.zeros(matches.lesions.shape), np.zeros(matches.lesions.shape, bool)
+    cells, first = np.unique(matches.image * scores.shape[1] + matches.kind, return_index=True)
+    scores.flat[cells], hits.flat[cells] = matches.score[first], matches.hit[first, 0]
+    return scores, hits
 
 
 def best_threshold(matches: Matches) -> float:

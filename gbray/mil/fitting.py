@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbray.contract import Fitted, Job, Weights
+from gbray.contract import Fitted, Job, Verdict, Weights
 from gbray.data.copies import link_patients
 from gbray.evaluation import plain
 from gbray.evaluation.classification import Calls, classification_metrics
@@ -63,9 +63,9 @@ def fit_method(job: Job) -> Fitted:
     settings = {name: params[name] for name in (*Instances.model_fields, "variance", "bag", "method")}
     settings |= {"method_params": found.estimator.get_params(), "needs_region": all(one.marks for one in job.train)}
     weights = Weights(settings, arrays | prefixed(found.estimator.to_arrays(), METHOD))
-    return Fitted(
-        weights, val["accuracy"], val, settled=found.params, notes=[_POOLED] if params["bag"] == "patient" else []
-    )
+    verdicts = [Verdict.most_likely(job.classes, row) for row in calls.probabilities[np.argsort(rows)].tolist()]
+    notes = [_POOLED] if params["bag"] == "patient" else []
+    return Fitted(weights, val["accuracy"], val, settled=found.params, notes=notes, verdicts=verdicts)
 
 
 def _instances(job: Job) -> Instances:

@@ -18,13 +18,13 @@ class BagMaker:
     def __init__(self, instances: Instances, arrays: Mapping[str, np.ndarray]) -> None:
         self.instances, self.arrays = instances, arrays
 
-    def patches(self, image: np.ndarray, region: np.ndarray | None) -> np.ndarray:
+    def corners(self, image: np.ndarray, region: np.ndarray | None) -> np.ndarray:
         """Those of the whole image when there is no region."""
-        size = self.instances.patch_size
-        corners = patch_corners(
-            np.ones(image.shape[:2], bool) if region is None else region, size, self.instances.overlap
-        )
-        return cut_patches(as_rgb(image), corners, size)
+        inside = np.ones(image.shape[:2], bool) if region is None else region
+        return patch_corners(inside, self.instances.patch_size, self.instances.overlap)
+
+    def patches(self, image: np.ndarray, region: np.ndarray | None) -> np.ndarray:
+        return cut_patches(as_rgb(image), self.corners(image, region), self.instances.patch_size)
 
     def patches_of(self, sample: Sample) -> np.ndarray:
         image = sample.pixels()

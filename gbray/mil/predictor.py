@@ -9,7 +9,11 @@ import numpy as np
 
 from gbray.contract import Classes, Predictor, Verdict, Weights
 from gbray.data.dataset import Sample
+from gbray.data.scans import Scan
 from gbray.errors import InputError
+from gbray.evaluation.calibration import Calibration
+from gbray.explain import ExplainOptions, Explanation
+from gbray.mil.explaining import explain_patches
 from gbray.mil.instances import BagMaker, part
 from gbray.mil.methods import make_method
 from gbray.mil.params import PIXELS, TABLE, Instances
@@ -33,24 +37,53 @@ class BagPredictor(Predictor):
         self.classes, self.maker = classes, BagMaker(settings, weights.arrays)
         self.reducer = BagReducer(settings.variance).from_arrays(part(weights.arrays, REDUCER))
         self.method = make_method(settings.method, **settings.method_params).from_arrays(part(weights.arrays, METHOD))
+        self.takes_images = settings.features != TABLE
+        self.needs_region = settings.needs_region
 
-    def read(self, given: bytes | np.ndarray) -> np.ndarray:
+    def read(self, given: bytes | np.ndarray) -> Scan:
         """A model fitted on a table takes one bag: an array, or CSV, with a row of features for each instance."""
-        if self.settings.features != TABLE:
+        if self.takes_images:
             return super().read(given)
         try:
             rows = np.loadtxt(io.BytesIO(given), delimiter=",", ndmin=2) if isinstance(given, bytes) else given
-            return rows.astype(np.float32)
+            return Scan.of(np.atleast_2d(rows).astype(np.float32))
         except ValueError:
             raise InputError("this model takes a bag of feature vectors: CSV of numbers, a row an instance") from None
 
+    def appearance(self, image: np.ndarray) -> np.ndarray:
+        return super().appearance(image) if self.takes_images else image.mean(0, np.float64)
+
+    def appearances(self, samples: Sequence[Sample]) -> np.ndarray:
+        if self.takes_images:
+            return super().appearances(samples)
+        return np.array([self.appearance(bag) for bag in self.maker.bags_of(samples)])
+
     def predict(self, images: Sequence[np.ndarray], regions: Sequence[np.ndarray | None]) -> list[Verdict]:
-        if self.settings.features == TABLE:
+        if not self.takes_images:
             return self._judge(images)
-        if self.settings.needs_region and any(region is None for region in regions):
-            raise InputError("this model was trained on regions of interest, so it needs one: give a mask (--mask)")
-        pairs = zip(images, regions, strict=True)
-        return self._judge([self.maker.bag(self.maker.patches(image, region)) for image, region in pairs])
+        return self._judge([self._bag(image, region) for image, region in zip(images, regions, strict=True)])
+
+    def explain(
+        self,
+        image: np.ndarray,
+        region: np.ndarray | None,
+        verdict: Verdict,
+        calibration: Calibration,
+        options: ExplainOptions,
+    ) -> list[Explanation]:
+        if not self.takes_images:
+            raise InputError("this model takes feature vectors, so there is no image to draw a map on")
+        label, corners = options.label or verdict.label, self.maker.corners(image, region)
+        sign, (bag,) = 1 if label == self.classes.positive else -1, self._reduced([self._bag(image, region)])
+
+        def log_odds(kept: list[np.ndarray]) -> np.ndarray:
+            raw = self.method.decision_function([bag[rows] for rows in kept])
+            return sign * (calibration.slope * raw + calibration.intercept)
+
+        boxes = np.hstack([corners, corners + self.settings.patch_size])
+        scores = sign * self.method.instance_scores([bag])[0]
+        inside = np.ones(image.shape[:2], bool) if region is None else region
+        return [explain_patches(label, boxes, scores, inside, log_odds, options.regions)]
 
     def predict_samples(self, samples: Sequence[Sample]) -> list[Verdict]:
         """Uses the features that the samples carry. With patients as bags, each image gets its patient's verdict."""
@@ -59,9 +92,16 @@ class BagPredictor(Predictor):
         by_row = {row: verdict for rows, verdict in zip(members, verdicts, strict=True) for row in rows}
         return [by_row[row] for row in range(len(samples))]
 
+    def _bag(self, image: np.ndarray, region: np.ndarray | None) -> np.ndarray:
+        self.check_region(region)
+        return self.maker.bag(self.maker.patches(image, region))
+
+    def _reduced(self, bags: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        return bags if self.settings.features == PIXELS else self.reducer.transform(bags)
+
     def _judge(self, bags: Sequence[np.ndarray]) -> list[Verdict]:
-        reduced = bags if self.settings.features == PIXELS else self.reducer.transform(bags)
-        return [Verdict.most_likely(self.classes, row) for row in self.method.predict_proba(reduced).tolist()]
+        probabilities = self.method.predict_proba(self._reduced(bags))
+        return [Verdict.most_likely(self.classes, row) for row in probabilities.tolist()]
 
 
 def bag_members(samples: Sequence[Sample], bag: str) -> list[list[int]]:

@@ -16,7 +16,7 @@ from gbray.data.source import Source
 from gbray.errors import InputError
 from gbray.hashing import hash_bytes
 from gbray.mil.params import PAPER, PIXELS, TABLE, Instances, MilParams
-from gbray.task import Task
+from gbray.task import Task, network_in_words
 
 _REDUCTION = "reduction"
 _NO_NETWORK = (PAPER, PIXELS, TABLE)
@@ -72,6 +72,16 @@ class MilTask(Task[MilParams]):
         own = params.model_dump(include={"bag", "method", "kernel", "grid", "inner_folds"})
         method = Step(params.method, shared | own)
         return [method] if is_pixels else [Step(_REDUCTION, shared, 0.3, prepares=True), method]
+
+    def recipe(self, params: MilParams) -> str:
+        kind = _instances(params)["features"]
+        known = {PAPER: "707 colour, texture and statistical features", PIXELS: "pixels", TABLE: "given features"}
+        features = known.get(kind) or f"embeddings ({network_in_words(self.origin(params))})"
+        patches = "" if kind == TABLE else f" of {params.patch_size} px patches at {params.overlap:.0%} overlap"
+        reduced = (
+            f", reduced by PCA to {params.variance:.0%} of their variance" if params.variance and kind != PIXELS else ""
+        )
+        return f"the multiple-instance method {params.method} on {features}{patches}{reduced}"
 
     def origin(self, params: MilParams) -> Origin:
         features = _instances(params)["features"]

@@ -1,48 +1,42 @@
-"""`report.html`: one file with no outside assets, and no image, file name or id of any patient."""
+"""`report.html`, one file with no outside assets, and its figures as files."""
 
 import base64
 import io
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import Any
 
 import jinja2
+import matplotlib
 from matplotlib.figure import Figure
 
-from gbray.contract import Classes
-from gbray.evaluation.classification import Calls
-from gbray.report.plots import Curves, confusion_plot, roc_plot, training_plot
-from gbray.report.summary import Summary, show
+from gbray.report.summary import percent, show
+
+_DPI = 200
 
 
-@dataclass(frozen=True)
-class Evidence:
-    counts: Mapping[str, Mapping[str, int]]
-    """Images by side and label, in the first split."""
-    curves: Mapping[str, Curves]
-    """By arm."""
-    classes: Classes
-    headline: Mapping[str, Calls]
-    """A classifier's test calls, by level."""
-    arms: Mapping[str, Calls]
+def figure_files(figures: Mapping[str, Figure]) -> dict[str, bytes]:
+    """Each as `figures/NAME.png` and as a PDF whose text stays text."""
+    files = {}
+    with matplotlib.rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        for name, figure in figures.items():
+            for suffix in ("png", "pdf"):
+                figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=_DPI)
+                figure.set_layout_engine("none")
+                files[f"figures/{name}.{suffix}"] = buffer.getvalue()
+    return files
 
 
-def render(summary: Summary, evidence: Evidence) -> str:
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("gbray.report", "."), autoescape=True)
-    plots = {}
-    if evidence.headline:
-        plots["Confusion matrices"] = confusion_plot(evidence.headline, evidence.classes)
-        plots["ROC curves"] = roc_plot(evidence.headline, evidence.arms, evidence.classes)
-    for arm, curves in evidence.curves.items():
-        # A GAN's losses have a scale of their own, so they get their own plot.
-        gans = [(name, points) for name, points in curves if points and "train_loss" not in points[0]]
-        others = [(name, points) for name, points in curves if points and "train_loss" in points[0]]
-        parts = {f"Training of '{arm}'": others, f"GAN of '{arm}'": gans}
-        plots |= {title: training_plot(part) for title, part in parts.items() if part}
-    pictures = {title: _as_data_url(figure) for title, figure in plots.items()}
-    return pages.get_template("page.html").render(summary=summary, evidence=evidence, pictures=pictures, show=show)
+def render(template: str, files: Mapping[str, bytes], private: bool, **content: Any) -> str:
+    """Only a `private` page shows patients' images and file names."""
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("gbray.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    pages.filters |= {"interval": show, "percent": percent, "png": _as_data_url}
+    pages.globals |= {"files": files, "private": private}
+    return pages.get_template(template).render(content)
 
 
-def _as_data_url(figure: Figure) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=110)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+def _as_data_url(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()

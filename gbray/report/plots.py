@@ -1,77 +1,137 @@
 """The report's figures."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from gbray.contract import Classes
 from gbray.evaluation import ratio
-from gbray.evaluation.classification import Calls
+from gbray.evaluation.charts import Chart
+from gbray.evaluation.detection import FROC_RATES
+from gbray.report.summary import Arm, Confusion
 
 Curves = Sequence[tuple[str, Sequence[Mapping[str, float]]]]
 """A chain's stages by name, each with its figures for every epoch."""
+
+_PANEL = 3.3
+_COLUMNS = 3
+_OUTCOMES = {"finished": "o", "dropped": "x"}
 
 
 def training_plot(curves: Curves) -> Figure:
     points = [point for _, stage in curves for point in stage]
     names = sorted({name for point in points for name in point if name.startswith(("train_", "val_"))})
-    figure = Figure(figsize=(10, 3.2), layout="constrained")
-    for axes, is_loss in zip(figure.subplots(1, 2), (True, False), strict=True):
-        for name in (name for name in names if name.endswith("loss") == is_loss):
+    panels = {"loss": [name for name in names if name.endswith("loss")]}
+    panels["score"] = [name for name in names if name not in panels["loss"]]
+    panels = {title: own for title, own in panels.items() if own}
+    figure, grid = _panels(len(panels), width=5, height=2.9)
+    for axes, (title, own) in zip(grid, panels.items(), strict=True):
+        for name in own:
             epochs = [epoch for epoch, point in enumerate(points, 1) if name in point]
             axes.plot(epochs, [points[epoch - 1][name] for epoch in epochs], ".-", label=name.replace("_", " ", 1))
         start = 0.5
-        for title, stage in curves if len(curves) > 1 else ():
+        for stage, epochs_run in curves if len(curves) > 1 else ():
             axes.axvline(start, color="0.8", linewidth=1)
-            axes.text(start, 1.02, title, transform=axes.get_xaxis_transform(), fontsize=8, color="0.4")
-            start += len(stage)
-        axes.set(xlabel="epoch", ylabel="loss" if is_loss else "score")
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend(frameon=False, fontsize=8)
-        else:
-            axes.remove()
+            axes.text(start, 1.01, stage, transform=axes.get_xaxis_transform(), fontsize=8, color="0.4", rotation=35)
+            start += len(epochs_run)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set(xlabel="epoch", ylabel=title)
+        axes.legend(frameon=False, fontsize=8)
     return figure
 
 
-def roc_plot(levels: Mapping[str, Calls], arms: Mapping[str, Calls], classes: Classes) -> Figure:
-    """The headline by level, then the arms by image. With more than two classes, each against the rest."""
-    names, positive = classes.names, classes.names.index(classes.positive)
-    kinds = [positive] if len(names) == 2 else range(len(names))
-    panels = {f"by {level}": {names[kind]: (calls, kind) for kind in kinds} for level, calls in levels.items()}
+def charts_plot(charts: Sequence[Chart]) -> Figure:
+    figure, grid = _panels(len(charts))
+    for axes, chart in zip(grid, charts, strict=True):
+        _draw(axes, chart)
+    return figure
+
+
+def arms_plot(arms: Mapping[str, Arm], metric: str, chart: Chart) -> Figure:
+    """Each arm's interval, with a dot for each seed, beside each arm's curve."""
+    tested = {title: arm for title, arm in arms.items() if metric in arm.test}
+    figure, (axes, beside) = _panels(2, width=4.8, height=max(_PANEL, 0.26 * len(tested)))
+    for row, arm in enumerate(tested.values()):
+        low, value, high = (arm.test[metric][part] for part in ("low", "value", "high"))
+        axes.errorbar(value, row, xerr=[[value - low], [high - value]], fmt="s", color="0.15", capsize=3)
+        seeds = [figures[metric] for figures in arm.by_seed.values() if metric in figures and len(arm.by_seed) > 1]
+        axes.plot(seeds, np.full(len(seeds), row + 0.2), ".", color="tab:blue", alpha=0.6)
+    axes.set_yticks(range(len(tested)), list(tested))
+    axes.set(xlabel=f"test {metric}, with its 95% interval", ylim=(len(tested) - 0.4, -0.6))
+    _draw(beside, chart)
+    return figure
+
+
+def search_plot(trials: Sequence[Mapping[str, Any]], names: Sequence[str], metric: str) -> Figure:
+    """Each trial's validation score against each searched parameter."""
+    figure, grid = _panels(len(names), height=2.8)
+    arms = list(dict.fromkeys(trial["arm"] for trial in trials))
+    for axes, name in zip(grid, names, strict=True):
+        own = [trial for trial in trials if name in trial and trial["val"] is not None]
+        try:
+            places: list[Any] = [float(trial[name]) for trial in own]
+            axes.set_xscale("log" if own and max(places) > 8 * min(places) > 0 else "linear")
+        except (TypeError, ValueError):
+            places = [_literal(str(trial[name]))[-24:] for trial in own]
+            axes.tick_params("x", labelsize=7, rotation=20)
+        for number, arm in enumerate(arms):
+            for outcome, marker in _OUTCOMES.items():
+                rows = [row for row, one in enumerate(own) if (one["arm"], one["outcome"]) == (arm, outcome)]
+                label = arm if outcome == "finished" else None
+                points = [places[row] for row in rows], [own[row]["val"] for row in rows]
+                axes.plot(*points, marker, color=f"C{number}", markersize=5, label=label)
+        axes.set(xlabel=name, ylabel=f"validation {metric}")
     if len(arms) > 1:
-        panels["arms, by image"] = {arm: (calls, positive) for arm, calls in arms.items()}
-    figure = Figure(figsize=(3.4 * len(panels), 3.7), layout="constrained")
-    for axes, (title, lines) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
-        axes.plot([0, 1], [0, 1], color="0.8", linewidth=1)
-        for label, (calls, kind) in lines.items():
-            axes.plot(*_roc(calls.truth == kind, calls.probabilities[:, kind]), label=_literal(label), linewidth=1.2)
-        axes.set(title=title, xlabel="1 - specificity", ylabel="recall", aspect=1)
-        axes.legend(frameon=False, fontsize=8 if len(lines) < 8 else 5, loc="lower right")
+        grid[0].legend(frameon=False, fontsize=8)
     return figure
 
 
-def confusion_plot(levels: Mapping[str, Calls], classes: Classes) -> Figure:
+def confusion_plot(levels: Confusion) -> Figure:
     """Each row as shares of its true class, with the counts."""
-    names = [_literal(name) for name in classes.names]
-    figure = Figure(figsize=(3.8 * len(levels), 3.2), layout="constrained")
-    for axes, (level, calls) in zip(figure.subplots(1, len(levels), squeeze=False)[0], levels.items(), strict=True):
-        counts = calls.confusion()
+    side = max(_PANEL, 0.7 * len(levels["image"]))
+    figure, grid = _panels(len(levels), width=side + 0.5, height=side)
+    for axes, (level, rows) in zip(grid, levels.items(), strict=True):
+        counts, names = np.array([list(row.values()) for row in rows.values()]), list(map(_literal, rows))
         shares = ratio(counts, counts.sum(1, keepdims=True), 0)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         for (row, column), share in np.ndenumerate(shares):
             colour = "white" if share > 0.6 else "black"
             axes.text(column, row, f"{share:.0%}\n({counts[row, column]})", ha="center", va="center", color=colour)
-        axes.set(title=f"by {level}", xlabel="predicted", ylabel="true")
+        axes.set(title=f"By {level}", xlabel="predicted", ylabel="true")
         axes.set_xticks(range(len(names)), names)
         axes.set_yticks(range(len(names)), names)
     return figure
 
 
-def _roc(actual: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
-    order = np.argsort(-scores)
-    ends = np.diff(scores[order], append=-np.inf) != 0
-    return [np.append(0, side[order].cumsum()[ends] / max(side.sum(), 1)) for side in (~actual, actual)]
+def _draw(axes: Axes, chart: Chart) -> None:
+    if chart.kind in ("roc", "reliability"):
+        axes.plot([0, 1], [0, 1], color="0.8", linewidth=1)
+    if len(chart.lines) > 10:
+        axes.set_prop_cycle(color=[colormaps["tab20"](number) for number in range(20)])
+    steps = {"precision": "steps-pre", "froc": "steps-post"}.get(chart.kind, "default")
+    style = "o-" if chart.kind == "reliability" else "-"
+    drawn = [axes.plot(*line, style, drawstyle=steps, linewidth=1.3, markersize=4)[0] for line in chart.lines.values()]
+    axes.set(title=chart.title, xlabel=chart.x, ylabel=chart.y, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    if chart.kind == "froc":
+        axes.set_xlim(FROC_RATES[0] / 2, FROC_RATES[-1])
+        axes.set_xscale("log", base=2)
+        axes.set_xticks(FROC_RATES, [f"{rate:g}" for rate in FROC_RATES])
+    place = "lower left" if chart.kind == "precision" else "lower right"
+    axes.legend(drawn, map(_literal, chart.lines), frameon=False, fontsize=8 if len(drawn) < 10 else 6, loc=place)
+
+
+def _panels(count: int, width: float = _PANEL, height: float = _PANEL) -> tuple[Figure, list[Axes]]:
+    columns = min(count, _COLUMNS)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+    grid = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+    for axes in grid:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, grid
 
 
 def _literal(text: str) -> str:

@@ -4,10 +4,83 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from gbray.evaluation.comparisons import Comparison
+
 Figures = dict[str, dict[str, float]]
 """By metric: `value`, `low` and `high`, and over several seeds `sd`, `median` and `iqr`."""
 Confusion = dict[str, dict[str, dict[str, int]]]
-"""By level (`image`, `patient`), true class and predicted class, summed over seeds. Empty for a detector."""
+"""By level (`image`, `patient`), true class and predicted class, summed over seeds."""
+
+_SPREAD = ("sd", "median", "iqr")
+_AT_A_GLANCE = ("precision", "recall", "specificity")
+_SUSPECT_UNFAMILIAR_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Site:
+    images: int
+    unfamiliar: float | None
+    test: Figures
+
+
+@dataclass(frozen=True)
+class Tested:
+    """What a study and an evaluation both report."""
+
+    name: str
+    task: str
+    out: str
+    metric: str
+    positive: str
+    split_by: str
+    """`patient` or `image`."""
+    test: Figures
+    confusion: Confusion
+    unfamiliar: float | None
+    """The share of the test images that is flagged."""
+    sites: dict[str, Site]
+
+    @property
+    def verdict(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def score(self) -> str:
+        figure = self.test.get(self.metric)
+        return f"{self.metric} {show(figure)}" if figure else f"no {self.metric}, as the test set lacks a class"
+
+    def to_json(self) -> str:
+        return json.dumps({"verdict": self.verdict} | asdict(self), indent=1)
+
+    def site_table(self) -> list[list[str]]:
+        names = [name for name in dict.fromkeys((self.metric, *_AT_A_GLANCE)) if name in self.test]
+        return [["site", "images", "unfamiliar", *names]] + [
+            [title, str(site.images), percent(site.unfamiliar), *(show(site.test.get(name), "") for name in names)]
+            for title, site in self.sites.items()
+        ]
+
+
+@dataclass(frozen=True)
+class Evaluation(Tested):
+    version: int | None
+    images: int
+    left_out: int
+    """Images that the model may have learned from."""
+
+    @property
+    def verdict(self) -> str:
+        model = f"Version {self.version} of '{self.name}'" if self.version else f"'{self.name}'"
+        unit = "" if self.split_by == "patient" else " The data has no patient ids, so the interval resamples images."
+        return f"{model} gives {self.score} on {self.images} images that it never saw.{unit}"
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if self.left_out:
+            notes.append(f"{self.left_out} images that it may have learned from are left out; left-out.csv names them.")
+        if (self.unfamiliar or 0) > _SUSPECT_UNFAMILIAR_SHARE:
+            notes.append(f"{percent(self.unfamiliar)} of the images are unlike those that it was trained on.")
+        return notes
 
 
 @dataclass(frozen=True)
@@ -36,55 +109,45 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class Summary:
-    name: str
-    task: str
+class Summary(Tested):
     run_id: str
     model_uri: str
-    out: str
-    metric: str
-    positive: str
-    split_by: str
-    """`patient` or `image`."""
     cross_validated: bool
     """Whether `test` comes from folds or resplits, and the registered model from a refit on all the data."""
+    sensitivity: float | None
+    """The recall that the threshold was set for."""
     winner: Winner
-    test: Figures
-    confusion: Confusion
     arms: dict[str, Arm]
+    comparisons: list[Comparison]
     stages: dict[str, int]
-
-    def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=1)
 
     @property
     def verdict(self) -> str:
-        figure = self.test.get(self.metric)
-        score = f"{self.metric} {show(figure)}" if figure else f"no {self.metric}, as the test set lacks a class"
         tested = "a cross-validated" if self.cross_validated else "a test"
         unseen = "on patients it never saw" if self.split_by == "patient" else "split by image, not by patient"
         refit = " It was then refitted on all the data." if self.cross_validated else ""
         chosen = "wins on validation" if len(self.arms) > 1 else "is registered"
         if self.cross_validated and len(self.arms) > 1:
             return (
-                f"Choosing the arm inside each split gives a cross-validated {score}, {unseen}. "
+                f"Choosing the arm inside each split gives a cross-validated {self.score}, {unseen}. "
                 f"'{self.winner.arm}' wins on validation overall, and was refitted on all the data."
             )
-        return f"'{self.winner.arm}' {chosen}, with {tested} result of {score}, {unseen}.{refit}"
+        return f"'{self.winner.arm}' {chosen}, with {tested} result of {self.score}, {unseen}.{refit}"
+
+    @property
+    def sentences(self) -> list[str]:
+        """One for each comparison."""
+        return [self._sentence(comparison) for comparison in self.comparisons]
 
     @property
     def notes(self) -> list[str]:
-        return [f"{title}: {note}" for title, arm in self.arms.items() for note in arm.notes]
-
-    def figure_table(self) -> tuple[list[str], list[list[object]]]:
-        """A header, and a row for each test figure of each arm."""
-        parts = ["value", "low", "high", "sd", "median", "iqr"]
-        rows: list[list[object]] = [
-            [title, name, *map(figure.get, parts)]
-            for title, arm in self.arms.items()
-            for name, figure in arm.test.items()
-        ]
-        return ["arm", "metric", *parts], rows
+        notes = [f"{title}: {note}" for title, arm in self.arms.items() for note in arm.notes]
+        recall = self.test.get("recall")
+        if self.sensitivity and recall and recall["high"] < self.sensitivity:
+            notes.append(
+                f"The test recall, {show(recall)}, falls short of the {self.sensitivity:g} that was asked for."
+            )
+        return notes
 
     def table(self, by_patient: bool = False) -> list[list[str]]:
         """A header, and a row for each arm."""
@@ -92,7 +155,8 @@ class Summary:
         names += [name for name in self.test if name == f"patient_{self.metric}" and not by_patient]
         zoomed = "diagnostic_zoom_map50"
         extra = [zoomed] if any(zoomed in arm.val for arm in self.arms.values()) else []
-        rows = [["arm", f"val {self.metric}", *(["own zoom (diagnostic)"] if extra else []), *names, "compute"]]
+        headings = [name.removeprefix("patient_") if by_patient else name for name in names]
+        rows = [["arm", f"val {self.metric}", *(["own zoom (diagnostic)"] if extra else []), *headings, "compute"]]
         for title, arm in self.arms.items():
             val = [f"{arm.val[name]:.3f}" if name in arm.val else "-" for name in (self.metric, *extra)]
             test = [f"{arm.test[name]['value']:.3f}" if name in arm.test else "-" for name in names]
@@ -100,6 +164,40 @@ class Summary:
             rows.append([title + note, *val, *test, f"{arm.compute_seconds:.0f} s"])
         return rows
 
+    def seed_table(self) -> list[list[str]]:
+        return [["arm", "metric", "mean (95% interval)", "SD", "median", "IQR"]] + [
+            [title, name, show(figure, ""), *(f"{figure[part]:.3f}" for part in _SPREAD)]
+            for title, arm in self.arms.items()
+            for name, figure in arm.test.items()
+            if "sd" in figure and name in (self.metric, *_AT_A_GLANCE, "f1")
+        ]
 
-def show(figure: dict[str, float]) -> str:
-    return f"{figure['value']:.3f} (95% interval {figure['low']:.3f} to {figure['high']:.3f})"
+    def _sentence(self, one: Comparison) -> str:
+        pair = f"'{one.arm}' is {one.outcome} than '{one.reference}'"
+        if one.outcome == "no clear difference":
+            pair = f"There is no clear difference between '{one.arm}' and '{one.reference}'"
+        seconds = [self.arms[title].compute_seconds for title in (one.arm, one.reference)]
+        text = (
+            f"{pair}: {self.metric} {one.difference:+.3f} (95% interval {one.low:+.3f} to {one.high:+.3f}) over "
+            f"{one.seeds} seed{'s' * (one.seeds > 1)}, for {seconds[0]:.0f} s of compute against {seconds[1]:.0f} s."
+        )
+        if one.these_models != one.outcome:
+            text += f" As trained here it is {one.these_models}, but one seed cannot show that it would be again."
+        return text
+
+
+def figure_table(heading: str, groups: dict[str, Figures]) -> tuple[list[str], list[list[object]]]:
+    """A header, and a row for each figure of each group."""
+    parts = ["value", "low", "high", *_SPREAD]
+    rows: list[list[object]] = [
+        [title, name, *map(figure.get, parts)] for title, figures in groups.items() for name, figure in figures.items()
+    ]
+    return [heading, "metric", *parts], rows
+
+
+def show(figure: dict[str, float] | None, title: str = "95% interval ") -> str:
+    return f"{figure['value']:.3f} ({title}{figure['low']:.3f} to {figure['high']:.3f})" if figure else "-"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"

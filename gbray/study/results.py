@@ -1,59 +1,70 @@
-"""A concluded plan's figures, model and tables."""
+"""A concluded plan's calibrated models and their figures."""
 
-import json
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, astuple
+from collections.abc import Sequence
+from functools import cached_property
 from statistics import fmean
 
 import numpy as np
 
 from gbray.contract import Verdict
-from gbray.data.images import encode_png
-from gbray.data.tables import to_csv
+from gbray.data.splits import Split
 from gbray.evaluation import Metrics, plain
-from gbray.evaluation.classification import Calls
-from gbray.evaluation.intervals import Resampling
-from gbray.labels import calls_by_level
+from gbray.evaluation.calibration import Calibration
+from gbray.evaluation.comparisons import Comparison, compare
+from gbray.evaluation.familiarity import Familiarity, fit_familiarity
+from gbray.evaluation.intervals import number_patients
 from gbray.model import Card, Model
-from gbray.report.page import Evidence
-from gbray.report.summary import Arm, Confusion, Summary, Winner
+from gbray.report.summary import Arm, Summary, Winner
+from gbray.report.testing import Case, Scorer, unfamiliar_share
 from gbray.study.chains import Chain
 from gbray.study.plan import Outcome, Plan
 
 _RELIABLE = 0.9
+_MOST_ARMS_IN_ALL_PAIRS = 4
 
 
 class Results:
     def __init__(self, plan: Plan, outcome: Outcome) -> None:
         self.plan, self.outcome, self.inputs = plan, outcome, plan.inputs
-        self.study, self.dataset = plan.study, plan.inputs.dataset
+        self.study, self.dataset, self.classes = plan.study, plan.inputs.dataset, plan.inputs.classes
         tested = sorted({index for split in self.inputs.splits for index in split.test})
-        self._column = {index: column for column, index in enumerate(tested)}
-        samples, classes = self.dataset.take(tested), self.inputs.classes
-        patients, labels = [sample.patient for sample in samples], [sample.label for sample in samples]
-        self._resampling = Resampling(patients, labels, classes.positive, classes.negative)
-        self._measured: dict[tuple[str, ...], Metrics] = {}
+        self.scorer = Scorer(self.study.method, self.classes, self.dataset, tested)
+        self._familiarities: dict[Split, Familiarity | None] = {}
+        self._cases: dict[Chain, list[Case]] = {}
 
-    def model(self) -> Model:
-        winner = self.outcome.winner
-        initial = self.inputs.initial[self.study.method.origin(winner.params)]
-        weights = self.study.method.complete(self.plan.store.weights(winner.stages[-1].key), initial)
-        seen = self.inputs.seen_before(winner.params).including(
-            self.dataset.take(winner.split.train + winner.split.val)
-        )
+    @cached_property
+    def winner(self) -> Model:
+        chain = self.outcome.winner
+        seen = self.inputs.seen_before(chain.params).including(self.dataset.take(chain.split.train + chain.split.val))
+        return self._plain_winner.with_card(seen=seen, familiarity=self._familiarity(chain.split))
+
+    def model_of(self, chain: Chain) -> Model:
+        """Calibrated, but with no record of what it has seen."""
+        task = self.study.method
+        weights = self.plan.store.weights(chain.stages[-1].key)
+        weights = task.complete(weights, self.inputs.initial[task.origin(chain.params)])
         card = Card(
             name=self.study.title,
             task=self.study.task,
-            classes=self.inputs.classes,
+            classes=self.classes,
             settings=weights.settings,
-            seen=seen,
+            calibration=self._calibration(chain),
+            seen=self.inputs.seen_before(chain.params),
         )
         return Model(card, weights)
 
+    def cases(self, chains: Sequence[Chain]) -> list[Case]:
+        for chain in (chain for chain in chains if chain not in self._cases):
+            calibration, familiarity, test = self._calibration(chain), self._familiarity(chain.split), chain.split.test
+            flags = familiarity.flags(self._appearances[list(test)]).tolist() if familiarity else [None] * len(test)
+            verdicts = [self.study.method.decide(self.classes, calibration, raw) for raw in self._raw(chain.test.key)]
+            self._cases[chain] = [Case(*case, chain.seed) for case in zip(test, verdicts, flags, strict=True)]
+        return [case for chain in chains for case in self._cases[chain]]
+
     def summary(self, run_id: str, out: str, stages: dict[str, int]) -> Summary:
         """With an empty `model_uri`, which comes from registering the model."""
-        winner = self.outcome.winner
+        winner, headline = self.outcome.winner, self.cases(self.outcome.headline)
+        measured = {arm: self.scorer.by_seed(self.cases(own)) for arm, own in self.outcome.finalists.items()}
         return Summary(
             name=self.study.title,
             task=self.study.task,
@@ -61,130 +72,64 @@ class Results:
             model_uri="",
             out=out,
             metric=self.study.method.metric,
-            positive=self.inputs.classes.positive,
+            positive=self.classes.positive,
             split_by="patient" if self.dataset.has_patients else "image",
             cross_validated=len(self.inputs.splits) > 1,
+            sensitivity=self.study.sensitivity,
             winner=Winner(winner.arm, winner.params.model_dump(mode="json"), winner.seed, self.outcome.val),
-            test=self._resampling.summarise(list(self._by_seed(self.outcome.headline).values())),
-            confusion=self._confusion(self.outcome.headline),
-            arms={arm: self._arm(arm, chains) for arm, chains in self.outcome.finalists.items()},
+            test=self.scorer.figures(headline),
+            confusion=self.scorer.confusion(headline),
+            unfamiliar=unfamiliar_share(headline),
+            sites=self.scorer.by_site(headline),
+            arms={arm: self._arm(arm, own, measured[arm]) for arm, own in self.outcome.finalists.items()},
+            comparisons=self._comparisons(measured),
             stages=stages,
         )
 
-    def evidence(self) -> Evidence:
-        split, labels = self.inputs.splits[0], sorted({sample.label for sample in self.dataset.samples})
-        sides = {"train": split.train, "val": split.val, "test": split.test}
-        counts = {side: Counter(sample.label for sample in self.dataset.take(rows)) for side, rows in sides.items()}
-        best = self._best_chains()
-        rated = {arm: self._calls(own).get("image") for arm, own in self.outcome.finalists.items() if own}
-        return Evidence(
-            classes=self.inputs.classes,
-            headline=self._calls(self.outcome.headline),
-            arms={arm: calls for arm, calls in rated.items() if calls},
-            counts={side: {label: count[label] for label in labels} for side, count in counts.items()},
-            curves={
-                arm: [
-                    (stage.step.name, record.curves) for stage, record in zip(chain.stages, chain.records, strict=True)
-                ]
-                for arm, chain in best.items()
-            },
-        )
+    @cached_property
+    def _plain_winner(self) -> Model:
+        return self.model_of(self.outcome.winner)
 
-    def illustrations(self) -> dict[str, bytes]:
-        """PNG files by name, such as a GAN's samples."""
-        files = {}
-        for arm, chain in self._best_chains().items():
-            for stage in (stage for stage in chain.stages if stage.step.prepares):
-                weights, train = self.plan.store.weights(stage.key), self.dataset.take(stage.train)
-                if (picture := self.study.method.illustrate(self.inputs.classes, weights, train)) is not None:
-                    files[f"{stage.step.name}-samples-{arm}.png"] = encode_png(picture)
-        return files
+    @cached_property
+    def _appearances(self) -> np.ndarray:
+        """Each is a function of its own image alone."""
+        return self._plain_winner.predictor.appearances(self.dataset.samples)
 
-    def split_table(self) -> bytes:
-        rows = [
-            (*self._identity(index), seed, split.fold, side)
-            for split in self.inputs.splits
-            for seed in split.seeds
-            for side, indices in (("train", split.train), ("val", split.val), ("test", split.test))
-            for index in indices
-        ]
-        return to_csv(["image", "patient", "seed", "fold", "split"], sorted(rows, key=lambda row: (row[2:4], row[0])))
+    def _familiarity(self, split: Split) -> Familiarity | None:
+        if split not in self._familiarities:
+            patients = number_patients(sample.patient for sample in self.dataset.take(split.train))
+            train, val = (self._appearances[list(side)] for side in (split.train, split.val))
+            self._familiarities[split] = fit_familiarity(train, val, patients)
+        return self._familiarities[split]
 
-    def prediction_table(self) -> bytes:
-        """Every test image under each arm's chosen configuration. `headline` marks the rows behind `test`."""
-        names = self.inputs.classes.names
-        header = ["image", "patient", "arm", "seed", "fold", "headline", "label", "prediction"]
-        return to_csv([*header, *(f"p_{name}" for name in names), "detections"], list(self._prediction_rows(names)))
+    def _calibration(self, chain: Chain) -> Calibration:
+        """On the chain's own held-out verdicts. A refit has no validation set, so it pools those of its folds."""
+        sources = [chain]
+        if not self._raw(chain.stages[-1].key):
+            sources = [one for one in self.outcome.finalists[chain.arm] if one.searched == chain.searched]
+        samples = self.dataset.take(index for one in sources for index in one.split.val or one.split.train)
+        verdicts = [verdict for one in sources for verdict in self._raw(one.stages[-1].key)]
+        return self.study.method.calibrate(self.classes, samples, verdicts, self.study.sensitivity)
 
-    def _prediction_rows(self, names: Sequence[str]) -> Iterator[list[object]]:
-        for chain in (chain for chains in self.outcome.finalists.values() for chain in chains):
-            source = [chain.arm, chain.seed, chain.split.fold, int(chain in self.outcome.headline)]
-            for index, verdict in zip(chain.split.test, self._verdicts(chain), strict=True):
-                found = "" if verdict.detections is None else json.dumps(list(map(asdict, verdict.detections)))
-                said = [verdict.label, *(verdict.probabilities[name] for name in names), found]
-                yield [*self._identity(index), *source, self.dataset.samples[index].label, *said]
+    def _raw(self, key: str) -> list[Verdict]:
+        return [Verdict.from_json(fields) for fields in self.plan.records[key].verdicts]
 
-    def _best_chains(self) -> dict[str, Chain]:
-        metric = self.study.method.metric
-        return {arm: max(own, key=lambda one: one.val[metric]) for arm, own in self.outcome.finalists.items() if own}
+    def _comparisons(self, measured: dict[str, dict[int, Metrics]]) -> list[Comparison]:
+        """Every pair of a few arms. Many are each set against the first, which keeps the correction small."""
+        metric, splits = self.study.method.metric, self.inputs.splits
+        arms = {arm: {seed: own[seed][metric] for seed in own} for arm, own in measured.items() if own}
+        reference = None if len(arms) <= _MOST_ARMS_IN_ALL_PAIRS else next(iter(arms))
+        share = fmean(len(split.train) for split in splits) / len(self.dataset.samples) if len(splits) > 1 else None
+        return compare(self.scorer.resampling, metric, arms, reference=reference, training_share=share)
 
-    def _tested(self, chains: Sequence[Chain]) -> tuple[list[int], list[Verdict]]:
-        indices = [index for chain in chains for index in chain.split.test]
-        return indices, [verdict for chain in chains for verdict in self._verdicts(chain)]
-
-    def _calls(self, chains: Sequence[Chain]) -> dict[str, Calls]:
-        """By level, with the seeds end to end. Empty for a detector, whose calls are boxes."""
-        if self.inputs.classes.negative:
-            return {}
-        levels = defaultdict(list)
-        for own in _per_seed(chains).values():
-            indices, verdicts = self._tested(own)
-            for level, (calls, _) in calls_by_level(self.inputs.classes, self.dataset.take(indices), verdicts).items():
-                levels[level].append(astuple(calls))
-        kept = [level for level in levels if level == "image" or self.dataset.has_patients]
-        return {level: Calls(*map(np.concatenate, zip(*levels[level], strict=True))) for level in kept}
-
-    def _confusion(self, chains: Sequence[Chain]) -> Confusion:
-        names = self.inputs.classes.names
-        return {
-            level: {
-                true: dict(zip(names, row, strict=True))
-                for true, row in zip(names, calls.confusion().tolist(), strict=True)
-            }
-            for level, calls in self._calls(chains).items()
-        }
-
-    def _identity(self, index: int) -> tuple[str, str]:
-        sample = self.dataset.samples[index]
-        return sample.name, sample.patient if self.dataset.has_patients else ""
-
-    def _verdicts(self, chain: Chain) -> list[Verdict]:
-        return [Verdict.from_json(fields) for fields in self.plan.records[chain.test.key].verdicts]
-
-    def _by_seed(self, chains: Sequence[Chain]) -> dict[int, Metrics]:
-        """A seed's folds are pooled, so that a fold with one class still counts."""
-        return {seed: self._measure(own) for seed, own in _per_seed(chains).items()}
-
-    def _measure(self, chains: Sequence[Chain]) -> Metrics:
-        key = tuple(chain.test.key for chain in chains)
-        if key not in self._measured:
-            indices, verdicts = self._tested(chains)
-            weights = self._resampling.weights[:, [self._column[index] for index in indices]]
-            samples = self.dataset.take(indices)
-            metrics = self.study.method.measure(self.inputs.classes, samples, verdicts, weights)
-            kept = [name for name in metrics if self.dataset.has_patients or not name.startswith("patient_")]
-            self._measured[key] = {name: metrics[name] for name in kept}
-        return self._measured[key]
-
-    def _arm(self, arm: str, finalists: Sequence[Chain]) -> Arm:
+    def _arm(self, arm: str, finalists: Sequence[Chain], measured: dict[int, Metrics]) -> Arm:
         chains = [chain for chain in self.plan.chains if chain.arm == arm and chain.split.test]
         keys = {stage.key for chain in chains for stage in chain.stages[: len(chain.records)]}
-        measured = self._by_seed(finalists)
         by_seed = {str(seed): plain(metrics) for seed, metrics in measured.items()}
         names = [name for name in finalists[0].val if all(name in one.val for one in finalists)] if finalists else []
         return Arm(
             val={name: fmean(chain.val[name] for chain in finalists) for name in names},
-            test=self._resampling.summarise(list(measured.values())) if measured else {},
+            test=self.scorer.resampling.summarise(list(measured.values())) if measured else {},
             by_seed=by_seed,
             reliable_seeds=sum(
                 min(one.get("precision", 0), one.get("recall", 0)) > _RELIABLE for one in by_seed.values()
@@ -192,13 +137,6 @@ class Results:
             chosen=list({id(chain.split): chain.searched for chain in finalists if chain.searched}.values()),
             compute_seconds=sum(self.plan.records[key].seconds for key in keys),
             failed=sum(chain.state == "failed" for chain in chains),
-            confusion=self._confusion(finalists),
+            confusion=self.scorer.confusion(self.cases(finalists)) if finalists else {},
             notes=sorted({note for chain in finalists for record in chain.records for note in record.notes}),
         )
-
-
-def _per_seed(chains: Sequence[Chain]) -> dict[int, list[Chain]]:
-    by_seed = defaultdict(list)
-    for chain in chains:
-        by_seed[chain.seed].append(chain)
-    return by_seed

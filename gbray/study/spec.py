@@ -11,11 +11,11 @@ from pydantic import Field, field_validator, model_validator
 from gbray.data import tables
 from gbray.data.source import Source
 from gbray.data.splits import SplitOptions
-from gbray.errors import InputError, suggest
+from gbray.errors import InputError
 from gbray.options import Options, parse
 from gbray.study.document import flatten, merge, nest
 from gbray.task import Task
-from gbray.tasks import TASKS
+from gbray.tasks import TASKS, TaskName
 
 _NAME = r"\w[\w .-]{0,99}"
 _MOST_SEEDS = 1000
@@ -72,9 +72,11 @@ class Resources(Options):
 
 class Study(Options):
     name: str | None = None
-    task: str
+    task: TaskName
     data: Source
     positive: str | None = None
+    sensitivity: float | None = Field(None, gt=0, le=1)
+    """The recall that the threshold is set for."""
     split: SplitOptions = SplitOptions()
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**31)], ...] = Field((0,), min_length=1)
     params: dict[str, Any] = Field(default_factory=dict)
@@ -85,13 +87,6 @@ class Study(Options):
     arms: dict[str, dict[str, Any]] = Field(default_factory=lambda: {"default": dict[str, Any]()}, min_length=1)
     resources: Resources = Resources()
     storage: str | None = None
-
-    @field_validator("task")
-    @classmethod
-    def _check_task(cls, task: str) -> str:
-        if task not in TASKS:
-            raise ValueError(f"there is no task '{task}'. {suggest(task, TASKS)}")
-        return task
 
     @field_validator("name", mode="before")
     @classmethod

@@ -16,6 +16,7 @@ from mlflow.exceptions import MlflowException
 import gbray
 from gbray.errors import InputError, suggest
 from gbray.model import Model
+from gbray.tasks import TASKS
 from gbray.tracking import pyfunc
 from gbray.tracking.store import open_client
 
@@ -49,14 +50,25 @@ def register(
 
 def load_registered(reference: str) -> Model:
     client = open_client()
-    return _download(client, _find(client, reference))
+    return download(client, _find(client, reference))
 
 
 def promote(name: str, number: int) -> None:
     """Make a version the champion, once it has been seen to load."""
     client = open_client()
-    _download(client, _find(client, f"{name}/{number}"))
+    download(client, _find(client, f"{name}/{number}"))
     client.set_registered_model_alias(name, CHAMPION, str(number))
+
+
+def champions(client: MlflowClient) -> dict[str, ModelVersion]:
+    """By name. Other tools' models in the same registry lack gbray's tag."""
+    page = client.search_registered_models()
+    models = list(page)
+    while page.token:
+        page = client.search_registered_models(page_token=page.token)
+        models += page
+    named = [model for model in models if model.tags.get("task") in TASKS and CHAMPION in model.aliases]
+    return {model.name: client.get_model_version(model.name, str(model.aliases[CHAMPION])) for model in named}
 
 
 def _find(client: MlflowClient, reference: str) -> ModelVersion:
@@ -82,7 +94,7 @@ def _find(client: MlflowClient, reference: str) -> ModelVersion:
         ) from None
 
 
-def _download(client: MlflowClient, registered: ModelVersion) -> Model:
+def download(client: MlflowClient, registered: ModelVersion) -> Model:
     name, number = registered.name, int(registered.version)
     with tempfile.TemporaryDirectory() as scratch:
         try:
@@ -92,7 +104,7 @@ def _download(client: MlflowClient, registered: ModelVersion) -> Model:
             )
         except (MlflowException, OSError) as error:
             raise InputError(f"Version {number} of '{name}' holds no gbray model: {error}") from None
-        return Model.load(folder).registered_as(name, number)
+        return Model.load(folder).with_card(name=name, version=number)
 
 
 def _log_model(client: MlflowClient, run_id: str, model: Model, metrics: list[Metric]) -> LoggedModel:

@@ -22,6 +22,9 @@ class LoopParams(Options):
     average_weights: bool = True
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
 
+    def optimizer_in_words(self) -> str:
+        return f"{self.optimizer} at a learning rate of {self.lr:.3g} ({self.schedule}) in batches of {self.batch_size}"
+
 
 class Augment(Options):
     """The largest random change of each kind. Zero turns one off."""

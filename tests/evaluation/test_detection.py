@@ -4,7 +4,15 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from gbray.evaluation import plain
-from gbray.evaluation.detection import best_threshold, match, one_box_a_lesion, ranking_metrics, threshold_metrics
+from gbray.evaluation.detection import (
+    best_boxes,
+    best_threshold,
+    froc_metrics,
+    match,
+    one_box_a_lesion,
+    ranking_metrics,
+    threshold_metrics,
+)
 
 
 def random_scene(seed, images=25):
@@ -74,3 +82,15 @@ def test_figures_at_a_threshold_worked_by_hand():
 def test_a_lesion_is_shown_with_one_class():
     found = np.array([[0, 0, 10, 10, 0.9, 1], [0, 0, 10, 11, 0.8, 0], [30, 30, 40, 40, 0.7, 0]])
     assert one_box_a_lesion(found)[:, 4].tolist() == [0.9, 0.7]
+
+
+def test_froc_specificity_and_best_boxes_on_a_counted_example():
+    lesion, elsewhere = [0, 0, 10, 10], [50, 50, 60, 60]
+    truth = [np.array([[*lesion, 0]])] * 2 + [np.zeros((0, 5))] * 2
+    found = [[[*lesion, 0.9, 0]], [[*elsewhere, 0.8, 0], [*lesion, 0.6, 0]], [[*lesion, 0.7, 0]], []]
+    matches, once = match([np.reshape(rows, (-1, 6)) for rows in found], truth, 1), np.ones((1, 4))
+    # The second lesion costs two false boxes on four images, which four of the six rates allow.
+    assert froc_metrics(matches, once)["froc"] == pytest.approx([(0.5 * 2 + 4) / 6])
+    assert threshold_metrics(matches, once)["specificity"] == [0.5]
+    scores, hits = best_boxes(matches)
+    assert (scores.ravel().tolist(), hits.ravel().tolist()) == ([0.9, 0.8, 0.7, 0], [True, False, False, False])

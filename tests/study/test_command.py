@@ -17,6 +17,7 @@ import requests
 import yaml
 
 import gbray
+from gbray.data.images import read_image
 from gbray.tracking.store import open_client, tracking_uri
 
 GBRAY = Path(sys.executable).with_name("gbray")
@@ -109,7 +110,7 @@ def test_mlflow_logs_and_models_hold_no_pixels_names_or_ids(study, home, manifes
     contents = [file.read_bytes() for file in stored] + [(study.done.stdout + study.done.stderr).encode()]
     image = (manifest.parent / "phantom-000.png").read_bytes()
     secrets = [b"phantom-0", b"subject-0", bytes(manifest.parent), image[60:90]]
-    secrets.append(gbray.load(study.out / "model").predictor.read(image)[64, :32].tobytes())
+    secrets.append(read_image(image)[64, :32].tobytes())
     assert not [secret for secret in secrets for content in contents if secret in content]
     assert b"subject-0" in (study.out / "split.csv").read_bytes()
     assert all(file.read_bytes() == content for file, content in study.sources.items())

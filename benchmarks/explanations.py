@@ -1,0 +1,108 @@
+"""The hybrid explanation of the paper's CNN against `lime` with its defaults plus pytorch-grad-cam.
+
+It also times the default models' explanations. The deletion score is the mean fall in the explained probability as
+each picture's hottest pixels go, over the same numbers of pixels for both, and with two ways of removing them.
+"""
+
+import sys
+import tempfile
+import time
+from statistics import fmean, median
+
+import cv2
+import numpy as np
+import torch
+
+import gbray
+from benchmarks.common import data_folder, in_fresh_process, meets, parse_arguments
+from benchmarks.models import images_of, model_folder
+from gbray.data.images import read_image
+
+FILLS = {
+    "mean": lambda picture: np.full_like(picture, round(picture.mean())),
+    "blur": lambda picture: cv2.GaussianBlur(picture, (0, 0), 12),
+}
+
+
+def prepared(model, path):
+    return model.predictor.settings.apply(read_image(path.read_bytes()), None)
+
+
+def probabilities(model, pictures):
+    with torch.no_grad():
+        return (
+            model.predictor.network(torch.from_numpy(np.array(pictures, np.float32))[:, None] / 255).softmax(1).numpy()
+        )
+
+
+def ours(name, count, side="test", folder=None):
+    model, paths, seconds, maps = gbray.load(model_folder(name)), images_of(name, count, side), [], []
+    for path in [paths[0], *paths]:
+        mask = data_folder("gallbladder-vascularity") / "masks" / f"{path.stem}.png" if name == "mil" else None
+        started = time.perf_counter()
+        explained = model.explain(path, mask)
+        explained.png()
+        seconds.append(time.perf_counter() - started)
+        maps += [one.strength for one in explained.explanations[:1]]
+    if folder:
+        np.save(f"{folder}/ours", maps[1:])
+    return seconds[1:]
+
+
+def peer(count, side, folder):
+    from lime.lime_image import LimeImageExplainer
+    from pytorch_grad_cam import GradCAM
+    from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
+
+    model, seconds, maps = gbray.load(model_folder("paper-cnn")), [], []
+    network = model.predictor.network
+    for path in images_of("paper-cnn", count, side):
+        started, picture = time.perf_counter(), prepared(model, path)
+        kind = int(probabilities(model, [picture]).argmax())
+        with GradCAM(network, [network.body.features[-2]]) as grad_cam:
+            inputs = torch.from_numpy(picture / np.float32(255))[None, None].requires_grad_()
+            # The first class's logit is a constant zero, so its score is the second's, negated.
+            cam = grad_cam(inputs, [lambda logits, kind=kind: ClassifierOutputTarget(1)(logits) * (2 * kind - 1)])[0]
+        found = LimeImageExplainer(random_state=0).explain_instance(
+            picture, lambda batch: probabilities(model, batch[..., 0])
+        )
+        maps.append((cam + 1e-6) * found.get_image_and_mask(kind)[1])
+        seconds.append(time.perf_counter() - started)
+    np.save(f"{folder}/peer", maps)
+    return seconds
+
+
+def deletion(model, picture, heats, fill):
+    """For each map. The largest deletion takes as many pixels as the smaller map marks."""
+    area, whole = min(np.count_nonzero(heat) for heat in heats), probabilities(model, [picture])[0]
+    scores = []
+    for heat in heats:
+        rank = np.argsort(np.argsort(-heat, None, "stable")).reshape(heat.shape)
+        deleted = [np.where(rank < area * share, fill(picture), picture) for share in (0.25, 0.5, 0.75, 1)]
+        scores.append(whole.max() - probabilities(model, deleted)[:, whole.argmax()].mean())
+    return scores
+
+
+def main(side="test"):
+    count, model = 3 if parse_arguments(__doc__).short else 20, gbray.load(model_folder("paper-cnn"))
+    with tempfile.TemporaryDirectory() as folder:
+        shared = {"allocator": False, "count": count, "side": side, "folder": folder}
+        own = fmean(in_fresh_process(__spec__.name, "ours", name="paper-cnn", **shared))
+        theirs = fmean(in_fresh_process(__spec__.name, "peer", **shared))
+        heats = list(zip(np.load(f"{folder}/ours.npy"), np.load(f"{folder}/peer.npy"), strict=True))
+    print(f"The paper's CNN: {own:.3f} s against {theirs:.2f} s. Marked: {np.mean(np.array(heats) > 0, (0, 2, 3))}")
+    met = [meets("Speed ratio", theirs / own, 20)]
+    pictures = [prepared(model, path) for path in images_of("paper-cnn", count, side)]
+    for name, fill in FILLS.items():
+        scores = np.array([deletion(model, *pair, fill) for pair in zip(pictures, heats, strict=True)])
+        error = np.diff(scores).std(ddof=1) / count**0.5
+        print(f"Deletion by {name}: {scores[:, 0].mean():.3f} against {scores[:, 1].mean():.3f} (SE {error:.3f})")
+        met.append(meets("  Difference", -np.diff(scores).mean(), 0))
+    for name in ("classifier", "detector", "mil"):
+        seconds = in_fresh_process(__spec__.name, "ours", allocator=False, name=name, count=min(count, 12))
+        print(f"The default {name}: {median(seconds):.2f} s at the median, {max(seconds):.2f} s at most")
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,38 @@
+"""Trained models for the benchmarks that use one. Each is trained on first use and kept in `build/benchmarks`."""
+
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.common import ROOT, data_folder
+
+BIN = Path(sys.executable).parent
+_PAPER_CNN = ["params.model=paper-cnn", "params.image_size=224", "params.epochs=12", "params.lr=0.001"]
+_RECIPES = {
+    "paper-cnn": ("gallbladder-ultrasound", ".", ["task=classify", *_PAPER_CNN]),
+    "classifier": ("gallbladder-ultrasound", ".", ["task=classify"]),
+    "busi-classifier": ("busi", ".", ["task=classify", "data.patient=none", "params.crop=false"]),
+    "detector": ("breast-lesions-usg", "BrEaST-Lesions_USG-images_and_masks", [ROOT / "jobs/breast-lesions-usg.yaml"]),
+    "mil": ("gallbladder-vascularity", ".", ["task=mil"]),
+}
+
+
+def model_folder(name: str) -> Path:
+    (data, _, arguments), out = _RECIPES[name], ROOT / "build/benchmarks" / name
+    if not (out / "summary.json").exists():
+        study = [*arguments, f"data={data_folder(data)}", f"name=benchmark-{name}", "--out", out]
+        subprocess.run([BIN / "gbray", "run", *study], check=True, stdout=sys.stderr)
+    return out / "model"
+
+
+def images_of(name: str, count: int | None = None, side: str = "test") -> list[Path]:
+    """Evenly spread over one side of the model's first split."""
+    data, root, _ = _RECIPES[name]
+    rows = list(csv.DictReader((model_folder(name).parent / "split.csv").read_text().splitlines()))
+    paths = [
+        data_folder(data) / root / row["image"]
+        for row in rows
+        if (row["split"], row["fold"]) == (side, rows[0]["fold"])
+    ]
+    return paths[:: max(1, len(paths) // count)][:count] if count else paths

@@ -1,0 +1,22 @@
+"""What several commands share."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+Out = Annotated[str | None, typer.Option(metavar="DIR", help="The folder or s3:// prefix for the results.")]
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """The first row is the header."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*rows[0], box=box.SIMPLE_HEAD if sys.stdout.isatty() else None, pad_edge=False)
+    for row in rows[1:]:
+        table.add_row(*row)
+    # Wider than any table, which then wraps rather than loses digits.
+    Console(markup=False, emoji=False, highlight=False, width=400).print(table)

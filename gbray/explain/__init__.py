@@ -1,0 +1,116 @@
+"""What an explanation is, and what can be asked of one. Importing this needs no torch."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from gbray.data.images import as_rgb
+from gbray.data.scans import Window
+from gbray.options import Options
+
+RANDOM_DRAWS = 19
+_MOST_RANDOM_RIVALS = 1
+
+
+class ExplainOptions(Options):
+    method: Literal["hybrid", "gradcam", "lime"] = "hybrid"
+    label: str | None = Field(None, description="The class to explain. By default the one that was predicted.")
+    regions: int = Field(5, ge=1, le=20, description="How many to name.")
+    alpha: float = Field(0.5, ge=0, le=1, description="The map's share of the overlay.")
+    frame: int | None = Field(None, ge=0, description="Of a clip. By default the one that speaks most for the verdict.")
+
+
+@dataclass(frozen=True)
+class Region:
+    box: list[float]
+    weight: float
+    """The log-odds that the region adds, or for Grad-CAM the map's mean in it."""
+
+
+@dataclass(frozen=True)
+class Faithfulness:
+    score: float
+    """The probability that is explained."""
+    drop: float
+    """How far it falls without the regions."""
+    random_drop: float
+    """The mean fall without random regions of the same area."""
+    area: float
+    """The regions' share of what the model sees."""
+    better_than_random: bool
+
+    @classmethod
+    def of(cls, log_odds: np.ndarray, area: float) -> "Faithfulness":
+        """From the scores of the whole, of the whole without the regions, and then without each random draw."""
+        whole, removed, *random = (1 + np.tanh(log_odds / 2)) / 2
+        # Ranks of log-odds still differ where probabilities have saturated.
+        rivals = np.count_nonzero(log_odds[2:] <= log_odds[1])
+        is_better = log_odds[1] < log_odds[0] and rivals <= _MOST_RANDOM_RIVALS and removed < np.mean(random)
+        figures = whole, whole - removed, whole - np.mean(random), area
+        return cls(*(round(float(figure), 4) for figure in figures), bool(is_better))  # type: ignore[call-arg, arg-type]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    label: str
+    method: str
+    regions: list[Region]
+    """The most important first."""
+    faithfulness: Faithfulness
+    strength: np.ndarray = field(repr=False, compare=False)
+    """The map at the model's own resolution, from 0 to 1."""
+    window: Window
+    """Where that lies on the source image."""
+    box: list[float] | None = None
+    """The detection that is explained."""
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def empty(self) -> bool:
+        return not self.strength.any()
+
+    @property
+    def notes(self) -> list[str]:
+        if self.empty:
+            return [*self.remarks, "The map is empty: this method finds no region that speaks for the class."]
+        doubt = "Removing these regions lowers the score no more than removing random ones, so do not rely on the map."
+        return [*self.remarks, *([] if self.faithfulness.better_than_random else [doubt])]
+
+    def heat(self, shape: tuple[int, ...]) -> np.ndarray:
+        """float32 of the source image's (height, width)."""
+        x0, y0, x1, y1 = self.window
+        heat = np.zeros(shape[:2], np.float32)
+        heat[y0:y1, x0:x1] = cv2.resize(self.strength.astype(np.float32), (x1 - x0, y1 - y0))
+        return heat
+
+    def moved(self, x: int, y: int) -> "Explanation":
+        """On a larger image, in which this one's top left corner lies at (x, y)."""
+        x0, y0, x1, y1 = self.window
+        regions = [replace(region, box=move_box(region.box, x, y)) for region in self.regions]
+        window = x0 + x, y0 + y, x1 + x, y1 + y
+        return replace(self, regions=regions, window=window, box=self.box and move_box(self.box, x, y))
+
+    def to_dict(self) -> dict[str, Any]:
+        said = {"label": self.label, "method": self.method} | ({"box": self.box} if self.box else {})
+        found = {"regions": list(map(asdict, self.regions)), "faithfulness": asdict(self.faithfulness)}
+        return said | found | {"empty": self.empty, "notes": self.notes}
+
+
+def move_box(box: list[float], x: int, y: int) -> list[float]:
+    return [round(corner + shift, 2) for corner, shift in zip(box, (x, y, x, y), strict=True)]
+
+
+def normalised(values: np.ndarray) -> np.ndarray:
+    """The positive part, with its peak at 1."""
+    positive = np.nan_to_num(values, posinf=0).clip(0)
+    return positive / (positive.max() or 1)
+
+
+def overlay(pixels: np.ndarray, heat: np.ndarray, alpha: float) -> np.ndarray:
+    """The gallstone paper's `alpha * map + (1 - alpha) * image`, with the map in colours that start at black."""
+    coloured = cv2.applyColorMap(cv2.convertScaleAbs(heat, alpha=255), cv2.COLORMAP_INFERNO)
+    coloured[heat == 0] = 0
+    return cv2.addWeighted(cv2.cvtColor(coloured, cv2.COLOR_BGR2RGB), alpha, as_rgb(pixels), 1 - alpha, 0)

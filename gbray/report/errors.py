@@ -1,0 +1,42 @@
+"""Pictures of a model's worst errors. They show patients, so they go to `--out` alone."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from gbray.contract import Verdict
+from gbray.data.dataset import Sample
+from gbray.data.images import as_rgb, encode_png, resize
+from gbray.model import Model
+
+MOST_ERRORS = 6
+_SIDE = 320
+_TRUE, _FOUND = (127, 227, 161), (92, 200, 255)
+
+
+@dataclass(frozen=True)
+class ShownError:
+    name: str
+    label: str
+    verdict: Verdict
+    png: bytes
+    """The image with its true and found boxes, beside its map."""
+    notes: list[str]
+
+
+def show_error(model: Model, sample: Sample, verdict: Verdict) -> ShownError:
+    """With Grad-CAM, which costs a quarter of the hybrid's passes through the network."""
+    pixels = sample.pixels()
+    region = sample.region(pixels.shape) if model.predictor.reads_regions else None
+    label = verdict.label if verdict.detections is None else None
+    explained = model.explain(pixels, region, method="gradcam", label=label, alpha=0.45)
+    scale = _SIDE / max(pixels.shape[:2])
+    size = max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale))
+    plain, mapped = (resize(picture, *size).copy() for picture in (as_rgb(pixels), explained.overlay))
+    boxes = [(mark.box, _TRUE) for mark in sample.marks], [(one.box, _FOUND) for one in verdict.detections or ()]
+    for box, colour in (*boxes[0], *boxes[1]):
+        x0, y0, x1, y1 = (round(corner * scale) for corner in box)
+        cv2.rectangle(plain, (x0, y0), (x1, y1), colour, 2)
+    notes = sorted({note for explanation in explained.explanations for note in explanation.notes})
+    return ShownError(sample.name, sample.label, verdict, encode_png(np.hstack([plain, mapped])), notes)

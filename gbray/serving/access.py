@@ -1,0 +1,85 @@
+"""Who may call the service, and with how much."""
+
+import hmac
+import ipaddress
+import os
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from gbray.errors import InputError
+
+KEY_VARIABLE = "GBRAY_API_KEY"
+MAX_UPLOAD_BYTES = 256 * 2**20
+_TOO_LARGE = f"the upload is larger than {MAX_UPLOAD_BYTES // 2**20} MiB; send a shorter clip or a single frame"
+CHALLENGE = {"WWW-Authenticate": "Bearer"}
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def check_exposure(host: str) -> None:
+    if not is_loopback(host) and not os.environ.get(KEY_VARIABLE, "").strip():
+        raise InputError(
+            f"On {host} the service can be reached from other machines, so it needs a key. "
+            f"Set {KEY_VARIABLE}, for example to the output of 'openssl rand -hex 32', or bind 127.0.0.1."
+        )
+
+
+def has_key(headers: Headers, key: str) -> bool:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    is_right = hmac.compare_digest(token.strip().encode("latin-1"), key.strip().encode())
+    return not key.strip() or (scheme.lower() == "bearer" and is_right)
+
+
+class Guard:
+    """Refuses a request before any of its body is read."""
+
+    def __init__(self, app: ASGIApp, key: str, is_public: Callable[[str], bool]) -> None:
+        self.app, self.key, self.is_public = app, key.strip(), is_public
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > MAX_UPLOAD_BYTES:
+                raise HTTPException(413, _TOO_LARGE)
+            return message
+
+        refusal = self._refusal(scope) if scope["type"] == "http" else None
+        await (refusal or self.app)(scope, counted, send)
+
+    def _refusal(self, scope: Scope) -> Response | None:
+        headers = Headers(scope=scope)
+        if self.is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
+            return None
+        if not has_key(headers, self.key):
+            return JSONResponse({"detail": "send the service's key as 'Authorization: Bearer KEY'"}, 401, CHALLENGE)
+        if not self.key and not _is_local(headers):
+            detail = f"without {KEY_VARIABLE}, the service answers only at localhost, and to no other site's pages"
+            return JSONResponse({"detail": detail}, 403)
+        if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES:
+            return JSONResponse({"detail": _TOO_LARGE}, 413)
+        return None
+
+
+def _is_local(headers: Headers) -> bool:
+    """Any page in the user's browser can send requests to loopback, under its own name if it rebinds that."""
+    host = headers.get("host", "localhost")
+    try:
+        return (
+            is_loopback(urlsplit(f"//{host}").hostname) and urlsplit(headers.get("origin", f"//{host}")).netloc == host
+        )
+    except ValueError:
+        return False

@@ -1,0 +1,100 @@
+"""The registered champions, kept loaded and up to date."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from gbray.model import Model
+
+_POLL_SECONDS = 2
+_RETRY_SECONDS = 30
+_logger = logging.getLogger("ray.serve")
+
+
+class UnknownModelError(LookupError):
+    pass
+
+
+class UnavailableModelError(RuntimeError):
+    pass
+
+
+@dataclass(frozen=True)
+class _Failure:
+    source: str
+    message: str
+    when: float = field(default_factory=time.monotonic)
+
+
+class Champions:
+    """A request takes its model once, so a swap, which replaces one reference, never shows it two."""
+
+    def __init__(self, warm: Callable[["Model", np.ndarray], object]) -> None:
+        from gbray.tracking.store import open_client
+
+        self._client, self._warm = open_client(), warm
+        self.models: dict[str, Model] = {}
+        self._sources: dict[str, str] = {}
+        self._failures: dict[str, _Failure] = {}
+        self.refresh()
+
+    def follow(self) -> None:
+        threading.Thread(target=self._poll, daemon=True).start()
+
+    @property
+    def problems(self) -> dict[str, str]:
+        return {name: failure.message for name, failure in self._failures.copy().items()}
+
+    def get(self, name: str) -> "Model":
+        if model := self.models.get(name):
+            return model
+        if problem := self.problems.get(name):
+            raise UnavailableModelError(problem)
+        raise UnknownModelError("no registered model of that name has a champion; /v1/models lists those that do")
+
+    def refresh(self) -> None:
+        from gbray.tracking import registry
+
+        wanted = registry.champions(self._client)
+        self.models = {name: model for name, model in self.models.items() if name in wanted}
+        self._failures = {
+            name: failure
+            for name, failure in self._failures.items()
+            if name in wanted and wanted[name].source == failure.source
+        }
+        for name, version in wanted.items():
+            failure, served = self._failures.get(name), self.models.get(name)
+            is_served = served and (served.card.version, self._sources[name]) == (int(version.version), version.source)
+            if is_served or (failure and time.monotonic() - failure.when < _RETRY_SECONDS):
+                continue
+            try:
+                model = self._warmed(registry.download(self._client, version))
+            except Exception as error:
+                self._failures[name] = _Failure(version.source, f"version {version.version} cannot be served: {error}")
+                _logger.warning("%s: %s", name, self._failures[name].message)
+            else:
+                self.models, self._sources[name] = self.models | {name: model}, version.source
+                self._failures.pop(name, None)
+
+    def _warmed(self, model: "Model") -> "Model":
+        if model.predictor.takes_images:
+            image = np.random.default_rng(0).integers(1, 256, (128, 128), np.uint8)
+            if not all(map(math.isfinite, model.predict(image, image).probabilities.values())):
+                raise ValueError("its probabilities are not finite")
+            self._warm(model, image)
+        return model
+
+    def _poll(self) -> None:
+        while True:
+            time.sleep(_POLL_SECONDS)
+            try:
+                self.refresh()
+            except Exception as error:
+                _logger.warning("MLflow does not answer (%s), so the champions stay.", type(error).__name__)

@@ -1,0 +1,63 @@
+"""`gbray serve`: the service on a private Ray."""
+
+import os
+import signal
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest import mock
+
+from gbray.errors import InputError, StudyFailedError
+from gbray.serving.access import check_exposure
+from gbray.tracking.store import open_client
+
+_SETTINGS = {
+    "RAY_ADDRESS": "",
+    # Idle threads would otherwise spin on the cores that the other deployments need.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    # Ray's workers start near the lowest priority, which leaves explanations no room to yield to predictions.
+    "RAY_worker_niceness": "0",
+}
+
+
+@contextmanager
+def serving(host: str, port: int) -> Iterator[None]:
+    """Inside, every champion that loads is warm and answers."""
+    check_exposure(host)
+    _check_address(host, port)
+    open_client()
+
+    from ray import serve
+
+    from gbray.serving.app import build
+    from gbray.study.cluster import connected
+
+    with mock.patch.dict(os.environ, _SETTINGS), connected():
+        logs = {"log_level": "WARNING", "enable_access_log": False}
+        try:
+            serve.start(http_options={"host": host, "port": port}, logging_config=logs)
+            serve.run(build({}), name="gbray", logging_config=logs)
+        except RuntimeError as error:
+            raise StudyFailedError(f"The service did not start: {error}") from None
+        try:
+            yield
+        finally:
+            serve.shutdown()
+
+
+def wait_until_stopped() -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        while True:
+            time.sleep(1)
+    except KeyboardInterrupt:
+        return
+
+
+def _check_address(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error}. Choose another --host or --port.") from None

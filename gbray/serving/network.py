@@ -1,0 +1,26 @@
+"""Where Ray Serve listens, which it tells and lets us set only through its internals."""
+
+import ray
+from ray._common.network_utils import build_address
+from ray._common.tls_utils import add_port_to_grpc_server
+from ray.serve._private import replica
+from ray.serve.context import _get_global_client
+
+
+def proxy_host() -> str:
+    """The address that Serve's HTTP proxies bind, however they were started."""
+    client = _get_global_client()
+    return (client and client.http_config.host) or "0.0.0.0"
+
+
+def listen_on_own_address() -> None:
+    """After its constructor, a replica would open a port on all interfaces, even when Ray stays on loopback."""
+    address = build_address(ray.util.get_node_ip_address(), 0)
+    replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, address)
+
+
+def metrics_url() -> str:
+    """Of Ray's Prometheus exporter on this node."""
+    here = ray.get_runtime_context().get_node_id()
+    (node,) = (node for node in ray.nodes() if node["NodeID"] == here)
+    return f"http://{build_address(node['NodeManagerAddress'], node['MetricsExportPort'])}/metrics"

@@ -1,0 +1,129 @@
+"""The HTTP routes."""
+
+import asyncio
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import requests
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.responses import FileResponse, JSONResponse, Response
+from pydantic import Field
+from ray.serve.exceptions import BackPressureError
+from ray.serve.handle import DeploymentHandle, DeploymentResponse
+from starlette.staticfiles import StaticFiles
+
+from gbray.errors import InputError
+from gbray.explain import ExplainOptions
+from gbray.options import Options
+from gbray.serving import feedback
+from gbray.serving.access import CHALLENGE, Guard, has_key
+from gbray.serving.forms import describe_form, read_form
+from gbray.serving.network import metrics_url
+from gbray.serving.replicas import Refusal, Upload
+
+RETRY_SECONDS = 2
+_RETRY = {"Retry-After": str(RETRY_SECONDS)}
+_STATIC = Path(__file__).with_name("static")
+_OWN_ASSETS = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"}
+_UNCACHED = {"Cache-Control": "no-store"}
+
+
+class PreviewOptions(Options):
+    frame: int = Field(0, ge=0)
+
+
+def make_api(predictions: DeploymentHandle, explanations: DeploymentHandle, key: str) -> FastAPI:
+    about = "Research software, not a medical device. Where the service has a key, send 'Authorization: Bearer KEY'."
+    api = FastAPI(title="gbray", version=version("gbray"), description=about, docs_url=None, redoc_url=None)
+    api.add_middleware(Guard, key=key, is_public=_is_public)
+    api.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 422))
+    api.mount("/static", StaticFiles(directory=_STATIC))
+    # Over gRPC, uploads stay out of Ray's object store, which may spill to disk.
+    predictions, explanations = (handle.options(_by_reference=False) for handle in (predictions, explanations))
+
+    @api.post("/v1/models/{name}/predict", openapi_extra=describe_form(Options))
+    async def predict(name: str, request: Request) -> Response:
+        """The champion's `label`, `probabilities`, `unfamiliar` and, for a detector, `detections`."""
+        image, mask, _ = await read_form(request, Options)
+        return JSONResponse(await _answer(predictions.predict.remote(Upload(name, image, mask))))
+
+    @api.post("/v1/models/{name}/explain", openapi_extra=describe_form(ExplainOptions))
+    async def explain(name: str, request: Request) -> Response:
+        """The `prediction`, its `regions`, their `faithfulness` and the `overlay` as base64 PNG. With
+        `Accept: image/png`, the overlay alone."""
+        image, mask, options = await read_form(request, ExplainOptions)
+        as_png = request.headers.get("accept", "").lower().startswith("image/png")
+        answer = await _answer(explanations.explain.remote(Upload(name, image, mask), options.model_dump(), as_png))
+        headers = {"X-Model": quote(answer["model"]), "X-Model-Version": str(answer["version"])} | _UNCACHED
+        return Response(answer["overlay"], 200, headers, "image/png") if as_png else JSONResponse(answer, 200, headers)
+
+    @api.post("/v1/models/{name}/feedback", status_code=201, openapi_extra=describe_form(feedback.Feedback, ["image"]))
+    async def give_feedback(name: str, request: Request) -> dict[str, Any]:
+        """Stores agreement or disagreement, with the model's version and the image's hash."""
+        image, _, given = await read_form(request, feedback.Feedback)
+        model = await _answer(predictions.check.remote(Upload(name, image)))
+        try:
+            return await asyncio.to_thread(feedback.record, name, model["version"], image, given)
+        except OSError as error:
+            raise HTTPException(503, f"the feedback was not stored: {error.strerror or error}", _RETRY) from None
+
+    @api.get("/v1/models/{name}/feedback")
+    def export_feedback(name: str) -> Response:
+        """All feedback on the model's versions, as CSV."""
+        headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}-feedback.csv"}
+        try:
+            return Response(feedback.export(name), 200, headers | _UNCACHED, "text/csv")
+        except OSError as error:
+            raise HTTPException(503, f"the feedback cannot be read: {error.strerror or error}", _RETRY) from None
+
+    @api.get("/v1/models")
+    async def models() -> dict[str, Any]:
+        """The `models` that are served, and the `problems` of champions that could not be loaded."""
+        return await _answer(predictions.models.remote())
+
+    @api.post("/v1/preview", openapi_extra=describe_form(PreviewOptions, ["image"]))
+    async def preview(request: Request) -> Response:
+        """One frame as PNG, as gbray reads it. The header X-Frames counts the file's frames."""
+        image, _, options = await read_form(request, PreviewOptions)
+        png, frames = await _answer(predictions.preview.remote(image, options.frame))
+        return Response(png, 200, {"X-Frames": str(frames)} | _UNCACHED, "image/png")
+
+    @api.get("/healthz")
+    async def health() -> dict[str, str]:
+        """Answers without a key."""
+        return {"status": "ok"}
+
+    @api.get("/metrics")
+    def metrics() -> Response:
+        """Ray's Prometheus metrics for this node, with gbray's among them."""
+        with requests.Session() as session:
+            session.trust_env = False  # A proxy would not find this node.
+            return Response(session.get(metrics_url(), timeout=10).content, media_type="text/plain; version=0.0.4")
+
+    @api.get("/", include_in_schema=False)
+    async def review_page() -> Response:
+        return FileResponse(_STATIC / "review.html", headers=_OWN_ASSETS)
+
+    @api.get("/docs", include_in_schema=False)
+    async def docs_page(request: Request) -> Response:
+        # A browser cannot send the key with a page's address, so the refusal is the empty page that asks for it.
+        status, headers = (200, {}) if has_key(request.headers, key) else (401, CHALLENGE)
+        return FileResponse(_STATIC / "docs.html", status, headers | _OWN_ASSETS)
+
+    return api
+
+
+def _is_public(path: str) -> bool:
+    return path in ("", "/", "/healthz", "/docs") or path.startswith("/static/")
+
+
+async def _answer(call: DeploymentResponse | Any) -> Any:
+    try:
+        answer = await call
+    except BackPressureError:
+        raise HTTPException(503, "the queue is full; try again shortly", _RETRY) from None
+    if isinstance(answer, Refusal):
+        raise HTTPException(answer.status, answer.detail, _RETRY if answer.status == 503 else None)
+    return answer

@@ -1,0 +1,18 @@
+# serve deploy serve/config.yaml
+# The replicas read MLFLOW_TRACKING_URI, GBRAY_API_KEY and GBRAY_FEEDBACK from their node's environment, so that no
+# secret stands in this file or in Ray's dashboard. cluster/ has the same application as a KubeRay RayService.
+proxy_location: HeadOnly
+http_options:
+  host: 127.0.0.1  # Any other address needs GBRAY_API_KEY.
+  port: 8000
+applications:
+  - name: gbray
+    import_path: gbray.serving.app:build
+    route_prefix: /
+    deployments:
+      - name: Predictions
+        ray_actor_options: {num_cpus: 1}  # Add num_gpus to compute on a GPU.
+        autoscaling_config: {min_replicas: 1, max_replicas: 4, target_ongoing_requests: 16}
+      - name: Explanations
+        ray_actor_options: {num_cpus: 1}
+        autoscaling_config: {min_replicas: 1, max_replicas: 4, target_ongoing_requests: 1}

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+from gbray.contract import Classes, Verdict
+from gbray.evaluation.calibration import Calibration, fit_calibration, threshold_for
+from gbray.labels import decide_label
+
+
+def test_a_known_distortion_is_undone():
+    random = np.random.default_rng(0)
+    log_odds = random.normal(0, 2, 20_000)
+    raw = expit(3 * log_odds + 1.5)
+    fitted = fit_calibration(np.column_stack([1 - raw, raw]), (random.random(20_000) < expit(log_odds)) * 1, 1)
+    assert (fitted.slope, fitted.intercept) == pytest.approx((1 / 3, -0.5), abs=0.03)
+
+
+def test_with_three_classes_it_finds_the_temperature():
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 1.5, (10_000, 3))
+    truth = (logits + random.gumbel(size=logits.shape)).argmax(1)
+    assert fit_calibration(softmax(2 * logits, 1), truth, 0).slope == pytest.approx(0.5, abs=0.03)
+
+
+@pytest.mark.parametrize("truth", [[0, 0, 1, 1], [1, 1, 0, 0]])
+def test_a_tiny_set_gives_neither_certainty_nor_a_reversed_ranking(truth):
+    raw = np.array([0.0, 0.2, 0.8, 1.0])
+    calibrated = fit_calibration(np.column_stack([1 - raw, raw]), np.array(truth), 1).scores(raw)
+    assert (np.diff(calibrated) > 0).all()
+    assert calibrated[0] > 0.05 and calibrated[-1] < 0.95
+
+
+@pytest.mark.parametrize(("target", "count"), [(0.9, 30), (0.95, 19), (0.8, 12)])
+def test_new_positives_reach_the_threshold_at_the_rate_that_was_asked_for(target, count):
+    random = np.random.default_rng(0)
+    reached = np.mean([1 - threshold_for(target, random.random(count)) for _ in range(3000)])
+    assert target - 0.003 <= reached < target + 1 / count
+
+
+def test_the_threshold_decides_the_positive_class_alone():
+    classes, raw = Classes(names=("a", "b", "c"), positive="c"), Verdict("b", {"a": 0.3, "b": 0.5, "c": 0.2})
+    called = [decide_label(classes, Calibration(threshold=threshold), raw).label for threshold in (None, 0.19, 0.21)]
+    assert called == ["b", "c", "b"]

@@ -1,0 +1,185 @@
+import base64
+import csv
+import hashlib
+import io
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+import pytest
+import requests
+from PIL import Image
+
+from gbray.contract import Weights
+from gbray.data.images import encode_png, read_image
+
+CLIENTS = Path(__file__).parents[2] / "serve"
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
+@pytest.mark.parametrize("task", ["detect", "classify", "mil"])
+def test_http_gives_pythons_prediction_and_explanation(service, trained, scan, task):
+    expected = trained(task).explain(*scan, regions=3, alpha=0.3)
+    answer = service.post(task, "explain", *scan, regions=3, alpha=0.3).json()
+    for said in (service.post(task, "predict", *scan).json(), answer["prediction"]):
+        assert (said["model"], said["version"], said["label"]) == (task, 1, expected.prediction.label)
+        assert said["probabilities"] == pytest.approx(expected.prediction.probabilities, abs=1e-4)
+    assert [one["box"] for one in answer["regions"]] == [one.box for one in expected.explanations[0].regions]
+    assert answer["faithfulness"] == pytest.approx(vars(expected.explanations[0].faithfulness), abs=1e-3)
+    png = service.post(task, "explain", *scan, {"Accept": "image/png"}, regions=3, alpha=0.3)
+    assert (png.headers["Content-Type"], png.headers["X-Model-Version"]) == ("image/png", "1")
+    assert png.content == base64.b64decode(answer["overlay"])
+    assert np.abs(read_image(png.content).astype(int) - expected.overlay).max() <= 4
+
+
+def test_requests_are_batched_and_a_bad_one_fails_alone(service, trained, manifest):
+    images = [(manifest.parent / f"phantom-{number:03}.png").read_bytes() for number in range(48)]
+    images[20] = images[20][:200]
+    with ThreadPoolExecutor(48) as pool:
+        answers = list(pool.map(lambda image: service.post("detect", "predict", image), images))
+    assert [answer.status_code for answer in answers] == [200] * 20 + [422] + [200] * 27
+    for image, answer in zip(images[:20], answers, strict=False):
+        assert answer.json()["probabilities"] == pytest.approx(trained("detect").predict(image).probabilities, abs=1e-4)
+
+    def is_exported():
+        text = service.session.get(f"{service.url}/metrics").text
+        sizes = [
+            re.search(rf"^ray_gbray_batch_size_{part}{{.*}} (.+)", text, re.MULTILINE) for part in ("sum", "count")
+        ]
+        counted = re.search(r'ray_gbray_predictions_total{.*model="detect".*version="1"', text)
+        return counted and all(sizes) and float(sizes[0][1]) > float(sizes[1][1])
+
+    wait_for(is_exported)
+
+
+def test_bad_uploads_get_a_4xx_that_names_the_cause(service, scan):
+    image, bomb = scan[0], io.BytesIO()
+    Image.new("1", (20_000, 20_000)).save(bomb, "PNG")
+    for answer, status, cause in [
+        (service.post("detect", "predict", b""), 422, "empty"),
+        (service.post("detect", "explain", image[:300]), 422, "export it again"),
+        (service.post("detect", "feedback", b"text", agree="true"), 422, "export it again"),
+        (service.post("detect", "predict", bomb.getvalue()), 422, "million pixels"),
+        (service.post("detect", "predict", None, image), 422, "'image' is missing"),
+        (service.post("detect", "predict", None), 422, "multipart/form-data"),
+        (service.post("detect", "explain", image, method="gradcan"), 422, "Did you mean 'gradcam'"),
+        (service.post("detect", "explain?alpha=2", image), 422, "alpha"),
+        (service.post("classify", "predict", image), 422, "give a mask"),
+        (service.post("classify", "predict", image, encode_png(np.ones((9, 9), bool))), 422, "differ in size"),
+        (service.post("nothing", "predict", image), 404, "no registered model"),
+    ]:
+        assert (answer.status_code, cause in answer.json()["detail"]) == (status, True), answer.text
+    with socket.create_connection(("127.0.0.1", service.port), 30) as line:
+        head = f"POST /v1/models/detect/predict HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {service.key}\r\n"
+        line.sendall(f"{head}Content-Length: {2**31}\r\n\r\n".encode())
+        assert line.recv(12) == b"HTTP/1.1 413"
+
+
+def test_only_the_health_check_and_the_page_answer_without_the_key(service, scan):
+    paths = ["/healthz", "/", "/static/review.js", "/v1/models", "/v1/models/mil/feedback", "/metrics", "/openapi.json"]
+    assert [requests.get(service.url + path).status_code for path in [*paths, "/docs"]] == [200] * 3 + [401] * 5
+    for wrong in ("Bearer other", "Bearer ", service.key, "Bearer é"):
+        assert service.post("detect", "predict", scan[0], headers={"Authorization": wrong}).status_code == 401
+    listed = service.session.get(f"{service.url}/v1/models").json()["models"]
+    assert [(one["name"], one["needs_mask"]) for one in listed] == [
+        ("classify", True),
+        ("detect", False),
+        ("mil", True),
+    ]
+
+
+def test_a_full_queue_of_explanations_answers_503_and_holds_back_no_prediction(service, scan):
+    with ThreadPoolExecutor(24) as pool:
+        calls = [pool.submit(service.post, "classify", "explain", *scan, method="lime") for _ in range(24)]
+        wait_for(lambda: any(call.done() for call in calls))
+        assert service.post("classify", "predict", *scan).ok
+        assert not all(call.done() for call in calls)
+    answers = [call.result() for call in calls]
+    assert {(one.status_code, one.headers.get("Retry-After")) for one in answers} == {(200, None), (503, "2")}
+
+
+def test_feedback_keeps_the_version_and_the_hash_and_its_notes_stay_text(service, scan):
+    notes = ['=HYPERLINK("x")', "Größe,\nzwei Zeilen"]
+    assert service.post("detect", "feedback", scan[0], agree="true", note=notes[0]).status_code == 201
+    assert service.post("detect", "feedback", scan[0], agree="no", note=notes[1], label="mass").ok
+    assert service.post("detect", "feedback", scan[0]).json()["detail"] == "agree: is required."
+    text = service.session.get(f"{service.url}/v1/models/detect/feedback").content.decode("utf-8-sig")
+    rows = list(csv.DictReader(io.StringIO(text)))
+    assert [(row["agree"], row["note"]) for row in rows] == [("True", "'" + notes[0]), ("False", notes[1])]
+    assert {(row["version"], row["image_sha256"]) for row in rows} == {("1", hashlib.sha256(scan[0]).hexdigest())}
+
+
+@pytest.mark.parametrize("client", [[CLIENTS / "client.sh"], [sys.executable, CLIENTS / "client.py"]])
+def test_the_example_clients_work(service, manifest, client, tmp_path):
+    files = [manifest.parent / name for name in ("phantom-050.png", "phantom-050_mask.png")]
+    environment = os.environ | {"GBRAY_URL": service.url, "GBRAY_API_KEY": service.key}
+    printed = subprocess.check_output([*client, "mil", *files], env=environment, cwd=tmp_path)
+    assert json.loads(printed)["version"] == 1
+    assert read_image((tmp_path / "overlay.png").read_bytes()).shape == (128, 160, 3)
+
+
+def test_a_swap_under_load_loses_no_request_and_a_broken_version_or_an_outage_leaves_the_old_one(
+    service, trained, scan
+):
+    model, stop = trained("classify"), Event()
+
+    def crown(change):
+        arrays = dict(model.weights.arrays) | {"body.dense.4.bias": model.weights.arrays["body.dense.4.bias"] + change}
+        number = service.register(replace(model, weights=Weights(model.weights.settings, arrays)))
+        service.client.set_registered_model_alias("classify", "champion", number)
+
+    def load():
+        answers = []
+        while not stop.is_set():
+            answers.append(service.post("classify", "predict", *scan))
+        return answers
+
+    def state():
+        return service.session.get(f"{service.url}/v1/models").json()
+
+    with ThreadPoolExecutor() as pool:
+        callers = [pool.submit(load) for _ in range(3)]
+        try:
+            crown(np.float32(50))
+            wait_for(lambda: service.post("classify", "explain", *scan, method="gradcam").json()["version"] == 2)
+            wait_for(lambda: state()["models"][0]["version"] == 2)
+            crown(np.float32("nan"))
+            wait_for(lambda: state()["problems"])
+            service.tracking.close()
+            time.sleep(3)
+        finally:
+            stop.set()
+    assert "version 3 cannot be served" in state()["problems"][0]["detail"]
+    for answers in (caller.result() for caller in callers):
+        assert {answer.status_code for answer in answers} == {200}
+        said = [(answer.json()["version"], answer.json()["label"]) for answer in answers]
+        assert said == sorted(said) and set(said) == {(1, "cyst"), (2, "mass")}
+
+
+def test_no_upload_is_kept_and_nothing_leaves_loopback(service, scan):
+    assert service.post("detect", "feedback", scan[0], agree="true").ok
+    trace = (service.home / "trace").read_text() if shutil.which("strace") else pytest.skip("strace is not installed")
+    session = Path(re.search(r'"(/[^"]*/session_[^/"]+)/sockets', trace)[1])
+    files = [file for folder in (service.home, session / "logs") for file in folder.rglob("*") if file.is_file()]
+    secrets = [b"smith", scan[0][60:90], repr(scan[0][:20]).encode()[2:-1], service.key.encode()]
+    assert [
+        file for file in files if "code" not in file.parts and any(one in file.read_bytes() for one in secrets)
+    ] == []
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', trace))
+    assert addresses and {one for one in addresses if not re.fullmatch(r"(::ffff:)?127\.[\d.]+|::1", one)} == set()
