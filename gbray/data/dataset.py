@@ -53,6 +53,8 @@ class Sample:
     site: str = ""
     ties: tuple[str, ...] = field(default=(), repr=False)
     """Other names for its patient or its clip. Samples that share one stay on one side."""
+    file: str = field(default="", repr=False)
+    """Its name without a clip's frame number."""
     traits: dict[str, tuple[float, ...]] = field(default_factory=dict, repr=False)
     """Measures of what ought not to tell its label, such as its size."""
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from gbray import storage
 from gbray.data import tables
-from gbray.data.copies import connect, copy_pairs
-from gbray.data.dataset import DataError, Dataset, Problem, Sample
+from gbray.data.copies import tie_copies
+from gbray.data.dataset import DataError, Dataset, Problem
 from gbray.data.files import read_source
 from gbray.data.formats import list_entries
-from gbray.data.opening import CLIP, Opened, Opener
+from gbray.data.opening import Opened, Opener
 from gbray.data.patients import lacks_patients, name_patients
 from gbray.data.source import NONE, Entry, Source
 from gbray.errors import InputError
@@ -19,8 +19,6 @@ from gbray.errors import InputError
 __all__ = ["load_dataset", "read_source"]
 
 _LOCAL_READERS, _S3_READERS = 4, 8
-_COPY = "the image has an exact or near copy, and both stay on one side of the split"
-_CONFLICT = "the image has a copy with another label, so both are left out; correct the label or remove one"
 
 
 def load_dataset(source: Source) -> Dataset:
@@ -35,14 +33,14 @@ def load_dataset(source: Source) -> Dataset:
     with ThreadPoolExecutor(_S3_READERS if storage.is_s3(listing.root) else _LOCAL_READERS) as pool:
         files = list(pool.map(Opener(listing, source).open, by_image.values()))
     samples, unnamed = name_patients([file for file in files if file.samples], source.patient)
-    samples, copies = _without_conflicts(sorted(samples, key=lambda one: (one.digest, one.patient, one.name)))
+    samples, copies = tie_copies(sorted(samples, key=lambda one: (one.digest, one.patient, one.name)))
     problems += [*listing.problems, *(one for file in files for one in file.problems), *_unnamed_classes(files)]
     problems += [*unnamed, *copies]
     errors = [problem for problem in problems if problem.severity == "error"]
     remarks = tuple(problem for problem in problems if problem.severity != "error")
     dataset = Dataset(tuple(samples), source.patient != NONE and not lacks_patients(unnamed), remarks)
-    if errors or (copies and not samples):
-        raise DataError(errors or [copy._replace(severity="error") for copy in copies], dataset)
+    if errors:
+        raise DataError(errors, dataset)
     if not samples:
         raise _no_images(source)
     return dataset
@@ -78,25 +76,3 @@ def _unnamed_classes(files: Sequence[Opened]) -> list[Problem]:
         return []
     example = ", ".join(f"'{value}': NAME" for value in values[:8])
     return [Problem(f'The masks hold several values. Give the class of each: data.mask_classes="{{{example}}}"')]
-
-
-def _without_conflicts(samples: list[Sample]) -> tuple[list[Sample], list[Problem]]:
-    """Frames of one clip are alike by nature, and may differ in label as a lesion comes into view."""
-    clips = [{tie for tie in sample.ties if tie.startswith(CLIP)} for sample in samples]
-    pairs = [
-        (one, other)
-        for one, other in copy_pairs(samples)
-        if not (clips[one] and samples[one].name.rpartition("#")[0] == samples[other].name.rpartition("#")[0])
-    ]
-    members = defaultdict(list)
-    for sample, group in zip(samples, connect(len(samples), pairs), strict=True):
-        members[group].append(sample)
-    problems, left_out = [], set()
-    groups = [sorted(group, key=lambda one: one.name) for group in members.values() if len(group) > 1]
-    for number, group in enumerate(sorted(groups, key=lambda group: group[0].name), 1):
-        if len({sample.label for sample in group}) > 1:
-            left_out.update(group)
-            problems += [Problem(_CONFLICT, one.name, None, "warning", f"group {number}, {one.label}") for one in group]
-        else:
-            problems += [Problem(_COPY, one.name, None, "note", f"group {number}") for one in group]
-    return [sample for sample in samples if sample not in left_out], problems

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from gbray import storage
-from gbray.data.copies import thumbnail
 from gbray.data.dataset import Problem, Sample, Severity, pack_region
 from gbray.data.files import read_limited
 from gbray.data.folders import SKIPPED, has_image_name
 from gbray.data.images import NoPictureError, UnknownFormatError, encode_png
+from gbray.data.likeness import thumbnail
 from gbray.data.marks import Marking
 from gbray.data.scans import UNFIT_REGIONS, Scan, is_dicom, read_scan
 from gbray.data.shortcuts import measure_traits
@@ -19,9 +19,6 @@ from gbray.data.source import NONE, Entry, Listing, Source
 from gbray.data.spool import Spool, SpoolError
 from gbray.errors import InputError
 from gbray.hashing import hash_bytes
-
-CLIP = "clip "
-"""Starts the tie between the frames of one clip."""
 
 
 @dataclass
@@ -96,7 +93,8 @@ class Opener:
                 thumbnail=thumbnail(pixels),
                 split=split,
                 site=site,
-                ties=(CLIP + first,) if is_clip else (),
+                ties=(f"clip {first}",) if is_clip else (),
+                file=entries[0].image,
                 traits=measure_traits(pixels),
             )
             opened.samples.append(sample)

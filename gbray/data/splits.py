@@ -16,6 +16,11 @@ from gbray.options import Options
 Sides = dict[str, dict[str, str]]
 """For each draw, the side that each patient fell on. Keeping it keeps them there when the data changes."""
 
+_STRADDLES = (
+    "the split column or folders put one patient, or copies of one picture, on several sides; "
+    "move them to one side, or set data.columns.split=none to have a split drawn"
+)
+
 
 class SplitOptions(Options):
     val: float = Field(0.15, gt=0, lt=1)
@@ -155,8 +160,7 @@ class Splitter:
         for group in self.groups:
             samples = [sample for sample in self.dataset.take(group.indices) if sample.split]
             if len({sample.split for sample in samples}) > 1:
-                cause = "the split column puts one patient, or copies of one picture, on several sides"
-                problems += [Problem(cause, sample.name) for sample in samples]
+                problems += [Problem(_STRADDLES, sample.name, detail=sample.split) for sample in samples]
             elif samples:
                 given[group] = samples[0].split
         if problems:

@@ -2,21 +2,20 @@
 
 import json
 import secrets
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from gbray import storage
+from gbray.check import load_usable, split_options, too_few_patients
 from gbray.contract import Classes, Origin, Weights
-from gbray.data.audit import Audit, audit
-from gbray.data.dataset import Dataset
-from gbray.data.splits import Sides, Split, SplitOptions, Splitter
+from gbray.data.audit import Audit
+from gbray.data.dataset import DataError, Dataset
+from gbray.data.splits import Sides, Split, Splitter
 from gbray.errors import InputError
 from gbray.hashing import hash_values
 from gbray.model import Model, Seen
-from gbray.options import parse
+from gbray.study.checkup import audit_study
 from gbray.study.spec import Study
 from gbray.study.stages import code_key
 from gbray.tracking.locate import load_model
@@ -33,6 +32,7 @@ class Inputs:
     splits: list[Split]
     seen: set[int]
     """The samples that those models learned from."""
+    audit: Audit
 
     @cached_property
     def key(self) -> str:
@@ -42,10 +42,6 @@ class Inputs:
         starts = sorted(weights.key for weights in self.initial.values())
         splits = [vars(split) for split in self.splits]
         return hash_values(question, list(self.study.arms), self.dataset.key, starts, splits, code_key(self.study.task))
-
-    @cached_property
-    def audit(self) -> Audit:
-        return audit(self.dataset)
 
     def params_of(self, arm: str, searched: dict[str, Any]) -> Any:
         return _as_used(self.study, self.study.params_of(arm, searched), self.dataset, self.inherited)
@@ -61,7 +57,10 @@ def storage_root(study: Study) -> str:
 
 def gather_inputs(study: Study) -> Inputs:
     task = study.method
-    dataset = task.load(study.data)
+    checkup = audit_study(study, *load_usable(task, study.data))
+    if checkup.audit.errors:
+        raise DataError(checkup.audit.errors)
+    dataset = checkup.dataset
     classes = task.classes(dataset, study.positive)
     given = [study.variants(arm) for arm in study.arms]
     references = {task.origin(params).init for variants in given for params in variants}
@@ -72,7 +71,8 @@ def gather_inputs(study: Study) -> Inputs:
     for params in (params for variants in used for params in variants):
         task.check(params, initial[task.origin(params)])
     seen = set[int]().union(*(model.card.seen.among(dataset.samples) for model in inherited.values()))
-    return Inputs(study, dataset, classes, initial, inherited, _draw_splits(study, dataset, classes, seen), seen)
+    splits = _draw_splits(study, dataset, classes, seen)
+    return Inputs(study, dataset, classes, initial, inherited, splits, seen, checkup.audit)
 
 
 def _as_used(study: Study, params: Any, dataset: Dataset, inherited: dict[str, Model]) -> Any:
@@ -99,37 +99,15 @@ def _model_to_tune(reference: str, task: str) -> Model:
 
 
 def _draw_splits(study: Study, dataset: Dataset, classes: Classes, seen: set[int]) -> list[Split]:
-    given, options = study.split.model_dump(exclude_unset=True), study.split
-    if not (given.keys() & {"test", "by"} or any(sample.split for sample in dataset.samples)):
-        options = parse(SplitOptions, study.method.default_split | given, "split")
+    options = split_options(study.method, dataset, study.split)
     uri = f"{storage_root(study)}/studies/{study.title}/sides.json"
     try:
         sides: Sides = json.loads(storage.read(uri)) if storage.exists(uri) else {}
         splits = Splitter(dataset, options, sides, seen, study.method.trains_networks).draw(study.seeds)
         for split in splits:
-            _check_classes(study, dataset, classes, split)
+            if problems := too_few_patients(study.method, dataset, classes, split):
+                raise DataError(problems)
         storage.write(uri, json.dumps(sides).encode())
     except (OSError, json.JSONDecodeError) as error:
         raise InputError(f"Cannot use the study's storage at {uri}: {error}") from None
     return splits
-
-
-def _check_classes(study: Study, dataset: Dataset, classes: Classes, split: Split) -> None:
-    where = f" of fold {split.fold}" if split.fold else ""
-    if not split.test:
-        raise InputError(f"The test set{where} is empty. Add patients, or mark some as test in the split column.")
-
-    def patients(indices: Iterable[int]) -> Counter[str]:
-        pairs = {(name, one.patient) for one in dataset.take(indices) for name in study.method.classes_in(one)}
-        return Counter(name for name, _ in pairs)
-
-    # Without a validation set, the inner folds need two patients of each class.
-    needs = {"training": (split.train, 1), "validation": (split.val, 1)}
-    for side, (indices, least) in (needs if study.method.trains_networks else {"training": (split.train, 2)}).items():
-        present = patients(indices)
-        for name in (name for name in classes.names if present[name] < least):
-            raise InputError(
-                f"Too few patients for the split: the {side} set{where} has {present[name]} of the class '{name}', "
-                f"which has {patients(range(len(dataset.samples)))[name]} in all. "
-                "Add patients, merge the class with another, or leave it out."
-            )

@@ -1,0 +1,78 @@
+"""What `gbray check` does: a study's audit, from as little as a path."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gbray import storage
+from gbray.check import Checkup, collecting, examine, load_usable
+from gbray.data.audit import Audit
+from gbray.data.dataset import Dataset, Problem
+from gbray.data.images import encode_png
+from gbray.data.sheet import contact_sheet
+from gbray.data.yolo import is_yolo
+from gbray.errors import InputError
+from gbray.study.document import read_document
+from gbray.study.spec import Study, parse_study
+from gbray.tasks import TASKS
+
+_FILES = {"table": "audit.csv", "contact_sheet": "contact-sheet.png"}
+
+
+def check_data(data: str, overrides: Sequence[str], out: str | None) -> tuple[Checkup, dict[str, str | None]]:
+    """The audit, and where its files are. Without a task, that of a classifier, or a detector if there is one class."""
+    path = storage.resolve(data.removeprefix("data="))
+    if path.lower().endswith((".yaml", ".yml")) and storage.exists(path) and not is_yolo(path):
+        document = read_document(path, overrides, {})
+    else:
+        document = read_document(None, [f"data={path}", *overrides], {})
+    study = parse_study({"task": "classify"} | document)
+    folder = _folder(study, out)
+    try:
+        dataset, errors = load_usable(study.method, study.data)
+    except InputError as error:
+        dataset, errors = Dataset((), has_patients=False), [Problem(str(error))]
+    if "task" in document:
+        checkup = audit_study(study, dataset, errors)
+    else:
+        checkup = _audit_for_any_task(study, dataset, errors)
+    pictured = [sample for sample in dataset.samples if sample.features is None]
+    files: dict[str, str | None] = {key: f"{folder}/{name}" for key, name in _FILES.items()}
+    try:
+        storage.write(f"{folder}/{_FILES['table']}", checkup.audit.table())
+        if pictured:
+            storage.write(f"{folder}/{_FILES['contact_sheet']}", encode_png(contact_sheet(pictured)))
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error}. Choose another folder with --out.") from None
+    return checkup, files if pictured else files | {"contact_sheet": None}
+
+
+def audit_study(study: Study, dataset: Dataset, errors: list[Problem]) -> Checkup:
+    """`errors` are those of loading."""
+    errors = list(errors)
+    # A fine-tuned model brings parameters of its own, which are not known until it is loaded.
+    fresh = [one for arm in study.arms for one in study.variants(arm) if not study.method.origin(one).init]
+    for params in fresh if dataset.samples else ():
+        with collecting(errors):
+            study.method.adapt(params, dataset)
+    return examine(study.method, dataset, list(dict.fromkeys(errors)), study.positive, study.split)
+
+
+def _audit_for_any_task(study: Study, dataset: Dataset, errors: list[Problem]) -> Checkup:
+    has_marks, detect = any(sample.marks for sample in dataset.samples), TASKS["detect"]
+    if has_marks and len({sample.label for sample in dataset.samples}) == 1:
+        return examine(detect, dataset, errors, study.positive, study.split)
+    checkup, faults = examine(study.method, dataset, errors, study.positive, study.split), list[Problem]()
+    if has_marks:
+        with collecting(faults):
+            detect.classes(dataset, None)
+    warnings = [fault._replace(cause=f"for task=detect, {fault.cause}", severity="warning") for fault in faults]
+    return replace(checkup, audit=Audit((*checkup.audit.problems, *warnings)))
+
+
+def _folder(study: Study, out: str | None) -> str:
+    if out is None:
+        return f"{storage.home()}/checks/{study.title.removesuffix(f'-{study.task}')}"
+    folder = storage.resolve(out)
+    if f"{folder}/".startswith(f"{study.data.path}/") or study.data.path == f"{folder}/{_FILES['table']}":
+        raise InputError("--out would write among the data's own files. Choose another folder.")
+    return folder
