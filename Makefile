@@ -1,9 +1,9 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-BENCHMARKS := detector_loop paper_cnn patch_features mil_svm mil_folds mil_accuracy
+BENCHMARKS := detector_loop paper_cnn patch_features mil_svm mil_folds mil_accuracy scheduler
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test test-cluster lint bench
 
 install: $(INSTALLED)
 
@@ -16,7 +16,11 @@ demo: $(INSTALLED)
 	$(BIN)/gbray demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --ignore=tests/cluster
+
+# As root. The namespaces have no route out, and every process in them ends with the tests. K=words chooses tests.
+test-cluster: $(INSTALLED)
+	unshare --net --mount --pid --fork --mount-proc --kill-child $(BIN)/pytest tests/cluster --durations=15 -k '$(K)'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,8 +1,10 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from gbray import storage
+from gbray.storage.outages import OutageError, outlast, waiting
 
 
 @pytest.fixture(params=["local", "s3"])
@@ -31,3 +33,28 @@ def test_one_of_several_creators_wins(root):
 
 def test_relative_paths_resolve_on_s3():
     assert storage.resolve("../masks/a.png", "s3://lab/set/images") == "s3://lab/set/masks/a.png"
+
+
+def test_entries_have_sizes_and_times(root):
+    storage.write(f"{root}/a/b", b"12345")
+    ((name, size, modified),) = storage.list_entries(root)
+    assert (name, size, modified) == ("a/b", 5, pytest.approx(time.time(), abs=600))
+
+
+def test_an_outage_is_outlasted_only_when_asked_and_only_so_long():
+    def server(failures, patience):
+        answers = iter([OutageError("S3", "away", patience)] * failures)
+
+        def call():
+            if error := next(answers, None):
+                raise error
+            return "answer"
+
+        return call
+
+    with pytest.raises(OutageError):
+        outlast(server(1, 600))
+    with waiting():
+        assert outlast(server(2, 600)) == "answer"
+        with pytest.raises(OutageError):
+            outlast(server(5, 0.1))

@@ -35,22 +35,31 @@ def make_discriminator(params: GanParams, channels: int) -> nn.Sequential:
     return _initialised(network.extend([nn.Flatten(), nn.Linear(widths[-1] * 16, 1)]))
 
 
-def train_gan(generator: nn.Module, images: Tensor, params: GanParams, seed: int) -> Iterator[dict[str, float]]:
-    """Train on one class's uint8 images (n, channels, side, side), yielding each epoch's losses."""
-    device = images.device
-    discriminator = make_discriminator(params, images.shape[1])
-    optimizers = []
-    for network in (generator, discriminator):
-        place(network, device)
-        adam = torch.optim.Adam(network.parameters(), params.lr, betas=(0.5, 0.999), fused=True)
-        optimizers.append(adam if params.optimizer == "adam" else torch.optim.SGD(network.parameters(), params.lr, 0.9))
+class Gan:
+    """A generator, with all else that changes as it trains."""
+
+    def __init__(self, generator: nn.Module, params: GanParams, channels: int, device: torch.device) -> None:
+        self.networks = generator, make_discriminator(params, channels)
+        for network in self.networks:
+            place(network, device)
+        self.optimizers = [
+            torch.optim.Adam(network.parameters(), params.lr, betas=(0.5, 0.999), fused=True)
+            if params.optimizer == "adam"
+            else torch.optim.SGD(network.parameters(), params.lr, 0.9)
+            for network in self.networks
+        ]
+
+
+def train_gan(gan: Gan, images: Tensor, params: GanParams, seed: int, done: int = 0) -> Iterator[dict[str, float]]:
+    """Train on one class's uint8 images (n, channels, side, side), yielding the losses of each epoch after `done`."""
+    device, (generator, discriminator), optimizers = images.device, gan.networks, gan.optimizers
 
     def judged_as(pictures: Tensor, target: float) -> Tensor:
         with mixed_precision(device, "auto"):
             logits = discriminator(pictures).float()
         return functional.binary_cross_entropy_with_logits(logits, torch.full_like(logits, target))
 
-    for epoch in range(params.epochs):
+    for epoch in range(done, params.epochs):
         started, random = time.perf_counter(), seed_epoch(seed, epoch)
         batches = even_batches(len(images), params.batch_size, random)
         totals = torch.zeros(2, device=device)

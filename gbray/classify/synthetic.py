@@ -8,13 +8,14 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from gbray.classify.dcgan import generate, make_generator, train_gan
+from gbray.classify.dcgan import Gan, generate, make_generator, train_gan
 from gbray.classify.likeness import COLLAPSE_DIVERSITY, diversity, likeness
 from gbray.classify.params import GanStepParams
 from gbray.classify.preprocess import Preprocessing
 from gbray.contract import Classes, Fitted, Job, Weights
 from gbray.data.dataset import Sample
 from gbray.data.images import as_grey, as_pixels, as_rgb
+from gbray.training import checkpoints
 from gbray.training.device import best_device, stack_images
 from gbray.training.weights import to_arrays, to_tensors
 
@@ -36,14 +37,17 @@ def fit_gans(job: Job) -> Fitted:
     torch.manual_seed(job.seed)
     generators = _generators(settings, len(names))
     own = [training[[sample.label == name for sample in job.train]] for name in names]
+    gans = [Gan(generator, settings, channels, best_device()) for generator in generators]
+    parts: list[checkpoints.Part] = [part for gan in gans for part in (*gan.networks, *gan.optimizers)]
+    curves = checkpoints.resume(job.monitor, parts).get("curves", [])
     courses = [
-        train_gan(generator, images.to(best_device()), settings, job.seed + kind)
-        for kind, (generator, images) in enumerate(zip(generators, own, strict=True))
+        train_gan(gan, images.to(best_device()), settings, job.seed + kind, len(curves))
+        for kind, (gan, images) in enumerate(zip(gans, own, strict=True))
     ]
-    curves = []
-    for epoch, points in enumerate(zip(*courses, strict=True), 1):
+    for points in zip(*courses, strict=True):
         curves.append({name: fmean(point[name] for point in points) for name in points[0]})
-        job.monitor.report(epoch / settings.epochs, curves[-1])
+        job.monitor.report(len(curves) / settings.epochs, curves[-1])
+        checkpoints.offer(job.monitor, parts, {"curves": curves})
 
     figures: dict[str, float] = {}
     notes = []

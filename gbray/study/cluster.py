@@ -3,28 +3,27 @@
 import logging
 import os
 import secrets
-import sys
 import tempfile
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 from unittest import mock
 
 import ray
 from ray._private import ray_constants
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from gbray import storage
 from gbray.errors import InputError
 from gbray.training.allocator import ALLOCATOR_SETTINGS
+
+T = TypeVar("T")
 
 _EMBEDDED_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
-    "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
-    "NCCL_SOCKET_IFNAME": "lo",
 }
 
 
@@ -46,21 +45,36 @@ def connected() -> Iterator[None]:
         ray.shutdown()
 
 
-def check_shared(root: str) -> None:
-    """Refuse at once a folder that some node cannot see, rather than after that node has trained."""
-    here = ray.get_runtime_context().get_node_id()
-    others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here and node["Resources"].get("CPU")]
-    if storage.is_s3(root) or not others:
-        return
-    marker = f"{root}/.probe-{uuid.uuid4().hex}"
-    storage.write(marker, b"")
-    probe = ray.remote(num_cpus=0)(storage.exists)
-    try:
-        places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in others]
-        if not all(ray.get([probe.options(scheduling_strategy=place).remote(marker) for place in places])):
-            raise InputError(f"Some nodes cannot see {root}. Set storage= to an s3:// prefix or a shared mount.")
-    finally:
-        storage.remove(marker)
+class Shipment(Generic[T]):
+    """A large value for the workers. It crosses the network once for each node, and is unpacked once in a process."""
+
+    def __init__(self, value: T) -> None:
+        self._reference = ray.put(value)
+
+    def open(self) -> T:
+        return _unpacked(self._reference)
+
+
+def ask_workers(question: Callable[[], T], seconds: float = 10) -> dict[str, T | None]:
+    """Each other node's answer, by its name and address. None where it does not answer in time."""
+    here, asked = ray.get_runtime_context().get_node_id(), {}
+    ask = ray.remote(num_cpus=0, max_retries=0)(question)
+    for node in ray.nodes():
+        if node["Alive"] and node["NodeID"] != here and node["Resources"].get("CPU"):
+            place = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            name = f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']})"
+            asked[name] = ask.options(scheduling_strategy=place).remote()
+    ray.wait(list(asked.values()), num_returns=len(asked), timeout=seconds)
+    answers: dict[str, T | None] = dict.fromkeys(asked)
+    for name, answer in asked.items():
+        with suppress(ray.exceptions.RayError):
+            answers[name] = ray.get(answer, timeout=0)
+    return answers
+
+
+@lru_cache(maxsize=1)
+def _unpacked(reference: ray.ObjectRef) -> Any:
+    return ray.get(reference)
 
 
 def _join(variables: dict[str, str]) -> None:

@@ -1,9 +1,13 @@
 """What MLflow is told of a study. No path, file name or patient id gets through here."""
 
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
 from gbray.hashing import hash_values
+from gbray.storage.outages import waiting
 from gbray.study.chains import Chain
 from gbray.study.document import flatten
 from gbray.study.inputs import Inputs
@@ -12,6 +16,8 @@ from gbray.tracking.runs import StudyRun, Trial, TrialStage
 
 
 class Logbook:
+    """Trials are sent from a thread, so that a slow or absent server holds up no training."""
+
     def __init__(self, inputs: Inputs) -> None:
         self.inputs, study = inputs, inputs.study
         samples = inputs.dataset.samples
@@ -33,13 +39,42 @@ class Logbook:
         varied = {*study.search, *(name for changes in study.arms.values() for name in flatten(changes))}
         self.run.offer_view(study.method.metric, sorted(varied))
         self._logged: dict[Chain, tuple[int, str]] = {}
+        self._unsent: deque[Trial] = deque()
+        self._sender, self._stopped = ThreadPoolExecutor(1), False
+        self._sending: Future[None] = self._sender.submit(self._send)
+
+    def __enter__(self) -> "Logbook":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        """After an error or a signal, tell MLflow what can be told without waiting. A resumed study tells the rest."""
+        if kind:
+            self._stopped = not issubclass(kind, Exception)
+            with waiting(False):
+                with suppress(Exception):
+                    self.flush()
+                with suppress(Exception):
+                    self.run.abandon("KILLED" if self._stopped else "FAILED")
+        self._sender.shutdown()
 
     def update(self, plan: Plan) -> None:
         for chain in plan.chains:
             now = len(chain.records), chain.state
             if now != self._logged.get(chain, (0, "running")):
-                self.run.log_trial(self._trial(chain))
+                self._unsent.append(self._trial(chain))
                 self._logged[chain] = now
+        if self._unsent and self._sending.done():
+            self._sending = self._sender.submit(self._send)
+
+    def flush(self) -> None:
+        """Whatever the thread could not send is sent here, where an error can be raised."""
+        wait([self._sending])
+        self._send()
+
+    def _send(self) -> None:
+        while self._unsent and not self._stopped:
+            self.run.log_trial(self._unsent[0])
+            self._unsent.popleft()
 
     def mark_choices(self, outcome: Outcome) -> None:
         for chain in (chain for chains in outcome.finalists.values() for chain in chains):

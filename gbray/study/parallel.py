@@ -2,15 +2,21 @@
 
 import logging
 import os
+import socket
 import tempfile
 import uuid
 from typing import Any
 
+import psutil
 import ray
 import ray.train
-from ray.train.torch import TorchTrainer
+import torch
+from ray.train.backend import Backend
+from ray.train.collective import broadcast_from_rank_zero
+from ray.train.torch import TorchConfig, TorchTrainer
 from ray.tune.integration.ray_train import TuneReportCallback
 
+from gbray.study.cluster import Shipment
 from gbray.study.resources import Share, use_own_share
 from gbray.study.stages import Stage
 from gbray.study.worker import Workbench, run_stage
@@ -19,7 +25,19 @@ from gbray.study.worker import Workbench, run_stage
 train: Any = ray.train
 
 
-def run_parallel(stage: Stage, bench: Workbench, share: Share) -> None:
+class _SharedCards(Backend):
+    share_cuda_visible_devices = True
+
+
+class _OwnRendezvous(TorchConfig):
+    """Leaves the process group to `_meet`, as PyTorch's own rendezvous listens on every interface."""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _SharedCards
+
+
+def run_parallel(stage: Stage, shipment: Shipment[Workbench], share: Share) -> None:
     """The trial itself holds next to nothing, so a stage that is not split still gets one worker to run on."""
     workers = 1 if stage.test or stage.step.prepares else share.workers
     resources = {"CPU": share.cpus} | ({"GPU": share.gpus} if share.gpus else {})
@@ -29,7 +47,8 @@ def run_parallel(stage: Stage, bench: Workbench, share: Share) -> None:
     with tempfile.TemporaryDirectory(prefix="gbray-train-") as scratch:
         trainer = TorchTrainer(
             _work,
-            train_loop_config={"stage": ray.put(stage), "bench": ray.put(bench), "share": share},
+            train_loop_config={"stage": ray.put(stage), "shipment": shipment, "share": share},
+            torch_config=_OwnRendezvous(),
             scaling_config=train.ScalingConfig(
                 num_workers=workers, use_gpu=bool(share.gpus), resources_per_worker=resources
             ),
@@ -49,10 +68,23 @@ def run_parallel(stage: Stage, bench: Workbench, share: Share) -> None:
 
 def _work(config: dict[str, Any]) -> None:
     use_own_share(config["share"])
-    if config["share"].gpus:
-        import torch
+    rank = train.get_context().get_world_rank()
+    _meet(rank, train.get_context().get_world_size())
+    stage, bench = ray.get(config["stage"]), config["shipment"].open()
+    run_stage(stage, bench, lambda figures: train.report({"figures": figures}), leads=rank == 0)
+    torch.distributed.destroy_process_group()
 
-        torch.cuda.set_device(train.torch.get_device())
-    stage, bench = ray.get([config["stage"], config["bench"]])
-    leads = train.get_context().get_world_rank() == 0
-    run_stage(stage, bench, lambda figures: train.report({"figures": figures}), leads)
+
+def _meet(rank: int, workers: int) -> None:
+    """Form the process group on the addresses that Ray uses, which are loopback when it is embedded."""
+    address = ray.util.get_node_ip_address()
+    for interface, own in psutil.net_if_addrs().items():
+        if any(one.address == address for one in own):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)
+    listener = None if rank else socket.create_server((address, 0))
+    host, port = broadcast_from_rank_zero(listener.getsockname() if listener else None)
+    descriptor = listener.detach() if listener else None
+    store = torch.distributed.TCPStore(host, port, workers, is_master=rank == 0, master_listen_fd=descriptor)
+    backend = "nccl" if torch.cuda.is_available() else "gloo"
+    torch.distributed.init_process_group(backend, store=store, rank=rank, world_size=workers)

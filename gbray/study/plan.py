@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from statistics import fmean, median_high
 from typing import Any
 
@@ -25,6 +26,8 @@ class _Search:
     halves: bool
     """Not when the list of stages is itself searched: scores on different views do not compare."""
     cohorts: list[list[Chain]] = field(default_factory=list)
+    ended: int = 0
+    """How many of the first cohorts have ended. A replay skips them."""
     finalists: list[Chain] | None = None
     """The chosen configuration on every seed. Empty if every trial failed."""
 
@@ -104,13 +107,15 @@ class Plan:
     def _advance_search(self, search: _Search) -> None:
         if search.finalists is None and search.proposer:
             # A cohort that this loop appends is visited too. An empty one marks the end of the proposals.
-            for cohort in search.cohorts:
+            for number, cohort in enumerate(islice(search.cohorts, search.ended, None), search.ended):
                 scores = self._advance_cohort(search, cohort)
                 if cohort and cohort is search.cohorts[-1] and scores is not None:
                     self._propose(search, search.proposer, scores)
-            trials = [chain for cohort in search.cohorts for chain in cohort]
-            if any(chain.state == "running" for chain in trials):
+                if number == search.ended and all(chain.state != "running" for chain in cohort):
+                    search.ended += 1
+            if search.ended < len(search.cohorts):
                 return
+            trials = [chain for cohort in search.cohorts for chain in cohort]
             search.finalists = []
             if finished := [chain for chain in trials if chain.state == "finished"]:
                 best = max(finished, key=self._score)

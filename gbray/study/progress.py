@@ -1,5 +1,6 @@
 """Progress for whoever watches: a live bar in a terminal, plain lines in a job's log."""
 
+import socket
 import time
 from datetime import timedelta
 
@@ -11,6 +12,7 @@ from rich.text import Text
 from gbray.study.schedule import Schedule
 
 _SECONDS_BETWEEN_LINES = 20
+_SECONDS_BETWEEN_LOOKS = 0.5
 _MOST_LIVE_STAGES = 8
 
 
@@ -20,8 +22,8 @@ class Progress:
         self.live = Live(console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
         self.last_line = time.monotonic()
         self.baseline: tuple[float, float] | None = None
-        self.told: set[str] = set()
-        self.told_tracebacks = 0
+        self.last_look = -float("inf")
+        self.told_stages = self.told_tracebacks = 0
 
     def __enter__(self) -> "Progress":
         if self.console.is_terminal:
@@ -33,13 +35,18 @@ class Progress:
 
     def update(self, schedule: Schedule) -> None:
         self._tell_news(schedule)
+        if time.monotonic() - self.last_look < _SECONDS_BETWEEN_LOOKS:
+            return
+        self.last_look = time.monotonic()
         share, left = self._estimate(schedule)
         headline = f"{share:.0%} done, " + (f"about {timedelta(seconds=round(left))} left" if left else "starting")
         stages = [self._describe(schedule, key) for key, figures in schedule.running.items() if figures]
+        if schedule.running and not stages:
+            stages = [f"{len(schedule.running)} stages are starting, or waiting for room on the cluster"]
         if self.console.is_terminal:
             lines = map(Text, [headline, *stages[:_MOST_LIVE_STAGES]])
             self.live.update(Group(ProgressBar(total=1, completed=share, width=60), *lines))
-        elif (stages or schedule.ran) and time.monotonic() - self.last_line > _SECONDS_BETWEEN_LINES:
+        elif stages and time.monotonic() - self.last_line > _SECONDS_BETWEEN_LINES:
             self.last_line = time.monotonic()
             self.console.print("; ".join([headline, *stages[:2]]))
 
@@ -47,17 +54,16 @@ class Progress:
         for text in schedule.tracebacks[self.told_tracebacks :]:
             self.console.print(f"Attempt failed: {text.splitlines()[0]}")
         self.told_tracebacks = len(schedule.tracebacks)
-        news = set(schedule.ran) - self.told
-        self.told |= news
         metric = schedule.plan.study.method.metric
-        for chain in schedule.plan.chains if news else ():
-            for stage, record in zip(chain.stages, chain.records, strict=False):
-                if stage.key in news:
-                    news.remove(stage.key)
-                    score = "" if record.score is None else f", validation {metric} {record.score:.3f}"
-                    self.console.print(f"Finished {chain.label}: {stage.step.name} in {record.seconds:.0f} s{score}")
-                    for note in record.notes:
-                        self.console.print(note)
+        for stage, chain in schedule.ran[self.told_stages :]:
+            if not stage.test:
+                record = schedule.plan.records[stage.key]
+                line = f"Finished {chain.label}: {stage.step.name} in {record.seconds:.0f} s"
+                line += "" if record.node in ("", socket.gethostname()) else f" on {record.node}"
+                line += ", from a checkpoint" if record.resumed else ""
+                line += "" if record.score is None else f", validation {metric} {record.score:.3f}"
+                self.console.print(line, *record.notes, sep="\n")
+        self.told_stages = len(schedule.ran)
 
     def _estimate(self, schedule: Schedule) -> tuple[float, float | None]:
         """The share of the work that is done, and the seconds left at the pace since the first report."""

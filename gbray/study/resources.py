@@ -26,10 +26,15 @@ class Node:
 class Share:
     """What each of a trial's workers gets, and how many trials fit."""
 
-    cpus: float
+    allotted_cpus: float
     gpus: float
     workers: int
     at_once: int
+
+    @property
+    def cpus(self) -> float:
+        """Data-parallel workers leave some of theirs for the trial that waits for them."""
+        return self.allotted_cpus if self.workers == 1 else round(self.allotted_cpus * (1 - 10 * _WAITING_SHARE), 4)
 
     @property
     def threads(self) -> int:
@@ -39,6 +44,10 @@ class Share:
     def of_trial(self) -> dict[str, float]:
         """A data-parallel trial only waits for its workers, but Tune does not let it reserve nothing."""
         return {"cpu": self.cpus, "gpu": self.gpus} if self.workers == 1 else {"cpu": self.cpus * _WAITING_SHARE}
+
+    def places(self, nodes: Sequence[Node]) -> int:
+        """How many trials fit on these nodes."""
+        return _places(nodes, self.allotted_cpus, self.gpus) // self.workers
 
 
 def hide_unassigned_gpus() -> None:
@@ -69,6 +78,8 @@ def possible_nodes() -> list[Node]:
 
 def fit_share(asked: Resources, nodes: Sequence[Node], width: int, uses_gpus: bool = True) -> Share:
     """Spread `width` trials that can run side by side over the cluster. Refuses what it can never give."""
+    if not any(node.cpus for node in nodes):
+        raise InputError("The cluster has no worker with a CPU. Start one, or wait for the workers to join the head.")
     total_gpus = sum(node.gpus for node in nodes if node.cpus) if uses_gpus else 0
     gpus, workers = asked.gpus, asked.workers
     if gpus is None:
@@ -76,15 +87,18 @@ def fit_share(asked: Resources, nodes: Sequence[Node], width: int, uses_gpus: bo
         gpus = 0.0 if not total_gpus else 1.0 if width <= total_gpus or workers > 1 else 0.5
     usable = [node for node in nodes if node.cpus and (node.gpus or not gpus)]
     cpus = asked.cpus or _fit_cpus(usable, gpus, width * workers)
-    places = sum(int(min(node.cpus / cpus, _on_cards(node, gpus)) + 1e-9) for node in usable)
+    places = _places(usable, cpus, gpus)
     if places < workers:
         raise InputError(
             f"resources: a trial needs {workers} x ({cpus:g} CPUs and {gpus:g} GPUs on one node), and the cluster, "
             f"with {sum(node.cpus for node in nodes):g} CPUs and {sum(node.gpus for node in nodes):g} GPUs in all, "
             f"can never give more than {places}."
         )
-    # Data-parallel workers leave some of their CPUs for the trial that waits for them.
-    return Share(cpus if workers == 1 else round(cpus * (1 - 10 * _WAITING_SHARE), 4), gpus, workers, places // workers)
+    return Share(cpus, gpus, workers, places // workers)
+
+
+def _places(nodes: Sequence[Node], cpus: float, gpus: float) -> int:
+    return sum(int(min(node.cpus / cpus, _on_cards(node, gpus)) + 1e-9) for node in nodes)
 
 
 def _on_cards(node: Node, gpus: float) -> float:

@@ -1,4 +1,10 @@
-"""A whole study: inputs, stages, results, registration."""
+"""A whole study: checks, inputs, stages, results, registration."""
+
+import fcntl
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from rich.console import Console
 
@@ -7,47 +13,91 @@ from gbray.data.dataset import DataError
 from gbray.data.tables import to_csv
 from gbray.errors import InputError, StudyFailedError
 from gbray.report.summary import Summary
+from gbray.storage.outages import OutageError, waiting
+from gbray.study import checks
+from gbray.study.faults import SetupError, is_full
 from gbray.study.inputs import Inputs, gather_inputs, storage_root
+from gbray.study.inventory import Claim, default_root
 from gbray.study.logbook import Logbook
 from gbray.study.plan import Plan
 from gbray.study.progress import Progress
 from gbray.study.publish import publish
 from gbray.study.schedule import Schedule
 from gbray.study.spec import Study
-from gbray.study.stages import StageStore
+from gbray.study.stages import DamagedStageError, StageStore, code_key
 from gbray.study.worker import Workbench
+from gbray.tracking.store import open_client, server_address, single_requests
 
-_TABLES = ("split.csv", "predictions.csv", "problems.csv", "arms.csv")
+_MOST_REPAIRS = 100
 
 
 def run_study(study: Study, out: str | None) -> Summary:
     """The log gets counts and scores. File names and patient ids go to `out` alone."""
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    study = study.model_copy(update={"storage": study.storage or default_root()})
     folder = f"{storage_root(study)}/studies/{study.title}"
     out = out and storage.resolve(out)
+    with ExitStack() as stack:
+        stack.enter_context(single_requests())
+        _check_setup(study, out, stack)
+        stack.enter_context(waiting())
+        stack.enter_context(_resumable())
+        inputs = _gather(study, out or folder)
+        out = out or f"{folder}/{inputs.key[:12]}"
+        warnings = [f"Warning: {one.message}" for one in inputs.audit.findings if one.severity == "warning"]
+        console.print(_describe(inputs), *warnings, sep="\n")
+        stack.enter_context(_one_at_a_time(inputs.key, console))
+        logbook = stack.enter_context(Logbook(inputs))
+        console.print(f"Trials in MLflow (gbray ui): {logbook.run.address}\nResults go to {out}")
+        for _ in range(_MOST_REPAIRS):
+            try:
+                plan, stages = _run_plan(inputs, logbook, out, console)
+                logbook.flush()
+                return publish(plan, stages, logbook, out)
+            except DamagedStageError as error:
+                console.print(f"{error} It runs again.")
+        raise SetupError("The study's storage keeps losing stages.")
+
+
+def _check_setup(study: Study, out: str | None, stack: ExitStack) -> None:
+    checks.checkpoint_seconds()
+    checks.check_storage(storage_root(study))
     if out:
-        _check_out(out, study)
-    inputs = _gather(study, out or folder)
-    out = out or f"{folder}/{inputs.key[:12]}"
-    console.print(_describe(inputs))
-    logbook = Logbook(inputs)
-    console.print(f"Trials in MLflow (gbray ui): {logbook.run.address}\nResults go to {out}")
-    try:
-        plan, stages = _run_plan(inputs, logbook, out, console)
-        return publish(plan, stages, logbook, out)
-    except BaseException as error:
-        logbook.run.abandon("FAILED" if isinstance(error, Exception) else "KILLED")
-        raise
+        checks.check_out(out, study)
+    if server_address():
+        open_client()
+    if os.environ.get("RAY_ADDRESS") or ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+        from gbray.study import cluster
+
+        stack.enter_context(cluster.connected())
+        checks.check_cluster(study, storage_root(study))
 
 
-def _check_out(out: str, study: Study) -> None:
-    if out == study.data.path or study.data.path in (f"{out}/{name}" for name in _TABLES):
-        raise InputError("--out would write among the data's own files. Choose another folder.")
+@contextmanager
+def _resumable() -> Iterator[None]:
+    advice = "Finished stages are kept. Once this is mended, the same command resumes the study."
     try:
-        storage.write(f"{out}/.writable", b"")
-        storage.remove(f"{out}/.writable")
+        yield
+    except SetupError as error:
+        raise StudyFailedError(f"{error}\n{advice}") from None
     except OSError as error:
-        raise InputError(f"Cannot write to --out {out}: {error}") from None
+        if not (isinstance(error, OutageError) or is_full(error)):
+            raise
+        raise StudyFailedError(f"{SetupError.of(error)}\n{advice}") from None
+
+
+@contextmanager
+def _one_at_a_time(key: str, console: Console) -> Iterator[None]:
+    """Two drivers of the very same study would both create its MLflow runs. Jobs' drivers all run on the head."""
+    path = storage.home() / "locks" / key
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            console.print("The same study is running already. Waiting for it, to reuse its stages.")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def _gather(study: Study, out: str) -> Inputs:
@@ -82,10 +132,13 @@ def _describe(inputs: Inputs) -> str:
 
 def _run_plan(inputs: Inputs, logbook: Logbook, out: str, console: Console) -> tuple[Plan, dict[str, int]]:
     plan, progress = Plan(inputs, StageStore(storage_root(inputs.study))), Progress(console)
+    claim = Claim(plan.store.root, inputs.study.title, inputs.key)
 
     def on_change(schedule: Schedule) -> None:
         progress.update(schedule)
         logbook.update(plan)
+        if claim.is_due:
+            claim.write([*plan.records, *plan.wanted])
 
     schedule = Schedule(plan, on_change)
     storage.remove(f"{out}/failures.txt")
@@ -97,29 +150,34 @@ def _run_plan(inputs: Inputs, logbook: Logbook, out: str, console: Console) -> t
     except StudyFailedError as error:
         raise StudyFailedError(f"{error}\nThe tracebacks are in {out}/failures.txt") from None
     finally:
-        if schedule.tracebacks:
-            storage.write(f"{out}/failures.txt", "\n".join(schedule.tracebacks).encode())
         logbook.update(plan)
+        # A study that is ending badly must not wait for its storage again, nor hide its first error.
+        with waiting(plan.outcome is not None), suppress(*(() if plan.outcome else (OSError,))):
+            claim.write([*plan.records, *plan.wanted])
+            if schedule.tracebacks:
+                storage.write(f"{out}/failures.txt", "\n".join(schedule.tracebacks).encode())
     return plan, schedule.counts
 
 
 def _execute(inputs: Inputs, schedule: Schedule, console: Console) -> None:
     # Imported here because a study whose stages are all stored needs no Ray.
     from gbray.study import cluster
+    from gbray.study.dispatch import Dispatcher
     from gbray.study.folds import run_folds
     from gbray.study.resources import fit_share, possible_nodes
 
     study, store = inputs.study, schedule.plan.store
     initial = {weights.key: weights for weights in inputs.initial.values()}
-    bench = Workbench(study.task, inputs.dataset, inputs.classes, initial, store)
+    task = study.task, study.method, code_key(study.task)
+    bench = Workbench(*task, inputs.dataset, inputs.classes, initial, store, checks.checkpoint_seconds())
     with cluster.connected():
         share = fit_share(study.resources, possible_nodes(), schedule.plan.width(), study.method.trains_networks)
-        cluster.check_shared(store.root)
         each = f"{share.workers} workers, each with " if share.workers > 1 else ""
         console.print(f"Up to {share.at_once} at once, each with {each}{share.cpus:g} CPUs and {share.gpus:g} GPUs.")
-        if study.method.trains_networks:
-            from gbray.study.trials import run_trials
+        with Dispatcher(schedule, share) as dispatcher:
+            if study.method.trains_networks:
+                from gbray.study.trials import run_trials
 
-            run_trials(schedule, bench, share)
-        else:
-            run_folds(schedule, bench, share)
+                run_trials(dispatcher, bench)
+            else:
+                run_folds(dispatcher, bench)

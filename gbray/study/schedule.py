@@ -2,26 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
-from traceback import format_exception
 
+from gbray.study.chains import Chain
+from gbray.study.faults import UNSEEN_RESULT, Failure, SetupError
 from gbray.study.plan import Plan
-from gbray.study.stages import Stage
+from gbray.study.stages import DamagedStageError, Stage
 
-_ATTEMPTS = 2
-
-
-@dataclass(frozen=True)
-class Failure:
-    cause: str
-    traceback: str = ""
-
-    @classmethod
-    def of(cls, error: Exception) -> "Failure":
-        return cls(f"{type(error).__name__}: {error}", "".join(format_exception(error)))
-
-
-LOST_WORKER = Failure("the worker died, perhaps for lack of memory; try a smaller batch_size or image_size")
+# Lost nodes are counted too, as a trial can be what brings them down.
+_ATTEMPTS = {"trial": 2, "node": 8}
 
 
 class Schedule:
@@ -29,9 +17,9 @@ class Schedule:
         self.plan, self.on_change = plan, on_change
         self.running: dict[str, dict[str, float]] = {}
         """The latest report of each stage that was handed out."""
-        self.ran: list[str] = []
+        self.ran: list[tuple[Stage, Chain]] = []
         self.tracebacks: list[str] = []
-        self.attempts: Counter[str] = Counter()
+        self.attempts: Counter[tuple[str, str]] = Counter()
         plan.replay()
 
     @property
@@ -42,7 +30,7 @@ class Schedule:
     def counts(self) -> dict[str, int]:
         """Of training stages. One that several chains share runs once, and counts as reused for the others."""
         keys = [stage.key for chain in self.plan.chains for stage in chain.stages[: len(chain.records)]]
-        ran = len(set(keys) & set(self.ran))
+        ran = len(set(keys) & {stage.key for stage, _ in self.ran})
         return {"run": ran, "reused": len(keys) - ran, "failed": len(self.plan.failures)}
 
     def take(self) -> Stage | None:
@@ -53,19 +41,24 @@ class Schedule:
 
     def report(self, key: str, figures: dict[str, float]) -> None:
         self.running[key] = figures
-        self.on_change(self)
 
     def finish(self, key: str, failure: Failure | None) -> None:
         """The store alone says whether a stage is done: a worker can die after it has committed."""
         del self.running[key]
-        self.attempts[key] += 1
         if self.plan.collect(key):
-            self.ran.append(key)
+            self.ran.append(self.plan.wanted[key])
         else:
-            failure = failure or Failure("its result is not in the study's storage, which all nodes must share")
-            stage, chain = self.plan.wanted[key]
-            self.tracebacks.append(f"{chain.label}: {stage.step.name}: {failure.cause}\n{failure.traceback}")
-            if self.attempts[key] >= _ATTEMPTS:
-                self.plan.failures[key] = failure.cause
+            self._fail(key, failure or UNSEEN_RESULT)
         self.plan.replay()
         self.on_change(self)
+
+    def _fail(self, key: str, failure: Failure) -> None:
+        if failure.blame == "parent":
+            raise DamagedStageError(failure.cause)
+        if failure.blame == "setup":
+            raise SetupError(failure.cause)
+        stage, chain = self.plan.wanted[key]
+        self.tracebacks.append(f"{chain.label}: {stage.step.name}: {failure.cause}\n{failure.traceback}")
+        self.attempts[key, failure.blame] += 1
+        if self.attempts[key, failure.blame] >= _ATTEMPTS[failure.blame]:
+            self.plan.failures[key] = failure.cause if failure.blame == "trial" else "every attempt lost a node"

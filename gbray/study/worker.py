@@ -1,46 +1,51 @@
 """Running one stage, on whichever machine it lands."""
 
+import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gbray.contract import Classes, Job, Monitor, Weights
 from gbray.data.dataset import Dataset, Sample
-from gbray.study.stages import Record, Stage, StageStore
-from gbray.tasks import TASKS
+from gbray.storage.outages import OutageError, waiting
+from gbray.study.faults import SetupError
+from gbray.study.stages import Checkpoint, DamagedStageError, Record, Stage, StageStore, code_key
+from gbray.task import Task
 
-_CHECKPOINT_SECONDS = 30
+_MOST_TIME_SPENT_SAVING = 0.1
 
 Report = Callable[[dict[str, float]], None]
 
 
 @dataclass(frozen=True)
 class Workbench:
-    """What all of a study's stages share. It reaches the workers through Ray's object store."""
+    """What all of a study's stages share. Ray's object store brings it to each node once."""
 
-    task: str
+    task_name: str
+    task: Task[Any]
+    code: str
+    """The driver's `code_key`, which is part of every stage's key."""
     dataset: Dataset
     classes: Classes
     initial: Mapping[str, Weights]
     store: StageStore
-    features: Mapping[str, Sequence[np.ndarray]] = field(default_factory=dict)
-    """By description, an array for each sample."""
+    checkpoint_seconds: float
 
-    def take(self, stage: Stage, indices: Sequence[int]) -> list[Sample]:
-        if stage.description is None:
-            return self.dataset.take(indices)
-        features = self.features[stage.description.key]
-        return [replace(self.dataset.samples[index], features=features[index]) for index in indices]
+
+class _OvertakenError(Exception):
+    """Another study has finished this stage. The schedule finds it in the store, and counts no failure."""
 
 
 class _StageMonitor(Monitor):
-    def __init__(self, store: StageStore, key: str, report: Report, leads: bool) -> None:
-        self.store, self.key, self.send, self.leads = store, key, report, leads
-        self.started, self.saved = time.time(), time.monotonic()
-        self.earlier_seconds = 0.0
+    def __init__(self, bench: Workbench, key: str, report: Report, leads: bool) -> None:
+        self.store, self.key, self.send, self.leads = bench.store, key, report, leads
+        self.interval = bench.checkpoint_seconds
+        self.started, self.due = time.time(), time.monotonic() + self.interval
+        self.checkpoints, self.earlier_seconds = 0, 0.0
 
     @property
     def seconds(self) -> float:
@@ -51,31 +56,74 @@ class _StageMonitor(Monitor):
         self.send({"progress": progress, **figures})
 
     def wants_checkpoint(self) -> bool:
-        return self.leads and time.monotonic() - self.saved > _CHECKPOINT_SECONDS
+        return self.leads and time.monotonic() > self.due
 
     def save_checkpoint(self, content: bytes) -> None:
-        self.store.save_checkpoint(self.key, f"{self.seconds}\n".encode() + content)
-        self.saved = time.monotonic()
+        """While the store is away, training goes on without."""
+        began = time.monotonic()
+        with _storing(), waiting(False), suppress(OutageError):
+            if self.store.record(self.key):
+                self.store.drop_checkpoints(self.key)
+                raise _OvertakenError
+            self.store.save_checkpoint(self.key, Checkpoint(self.checkpoints, self.seconds, content))
+            self.checkpoints += 1
+        self.due = time.monotonic() + max(self.interval, (time.monotonic() - began) / _MOST_TIME_SPENT_SAVING)
 
     def load_checkpoint(self) -> bytes | None:
-        seconds, _, content = (self.store.load_checkpoint(self.key) or b"0").partition(b"\n")
-        self.earlier_seconds = float(seconds)
-        return content or None
+        with _storing():
+            checkpoint = self.store.load_checkpoint(self.key) if self.leads else None
+        if checkpoint is None:
+            return None
+        self.checkpoints, self.earlier_seconds = checkpoint.number + 1, checkpoint.seconds
+        return checkpoint.content
 
 
-def run_stage(stage: Stage, bench: Workbench, report: Report, leads: bool = True) -> None:
-    """Compute the stage and commit it. Of data-parallel workers, only the one that `leads` stores anything."""
-    task = TASKS[bench.task]
-    parent = bench.store.weights(stage.parent) if stage.parent else None
-    task.warm_up()
-    monitor = _StageMonitor(bench.store, stage.key, report, leads)
+def is_finished(stage: Stage, bench: Workbench) -> bool:
+    """Another study may have finished it while it was queued."""
+    with _storing():
+        return bench.store.record(stage.key) is not None
+
+
+def run_stage(
+    stage: Stage, bench: Workbench, report: Report, leads: bool = True, features: Sequence[np.ndarray] = ()
+) -> None:
+    """Compute the stage and commit it. Of data-parallel workers, only the one that `leads` stores anything.
+
+    `features` holds an array for each sample, if the stage has a description.
+    """
+    if code_key(bench.task_name) != bench.code:
+        raise SetupError(f"{socket.gethostname()} has another version of gbray or its libraries than the driver.")
+
+    def take(indices: Sequence[int]) -> list[Sample]:
+        if stage.description is None:
+            return bench.dataset.take(indices)
+        return [replace(bench.dataset.samples[index], features=features[index]) for index in indices]
+
+    with _storing():
+        parent = bench.store.weights(stage.parent) if stage.parent else None
+    bench.task.warm_up()
+    monitor = _StageMonitor(bench, stage.key, report, leads)
     found: dict[str, Any]
     if parent and stage.test:
-        verdicts = task.predictor(bench.classes, parent).predict_samples(bench.take(stage, stage.test))
+        verdicts = bench.task.predictor(bench.classes, parent).predict_samples(take(stage.test))
         weights, found = Weights({}), {"verdicts": [asdict(verdict) for verdict in verdicts]}
     else:
-        sides, initial = (bench.take(stage, stage.train), bench.take(stage, stage.val)), bench.initial[stage.initial]
-        fitted = task.fit(Job(stage.step, stage.seed, bench.classes, *sides, initial, parent, stage.settled, monitor))
+        given = take(stage.train), take(stage.val), bench.initial[stage.initial], parent, stage.settled
+        fitted = bench.task.fit(Job(stage.step, stage.seed, bench.classes, *given, monitor))
         weights, found = fitted.weights, {name: value for name, value in vars(fitted).items() if name != "weights"}
     if leads:
-        bench.store.commit(stage.key, Record(monitor.started, monitor.seconds, weights.settings, **found), weights)
+        found |= {"node": socket.gethostname(), "resumed": monitor.earlier_seconds > 0}
+        with _storing():
+            bench.store.commit(stage.key, Record(monitor.started, monitor.seconds, weights.settings, **found), weights)
+
+
+@contextmanager
+def _storing() -> Iterator[None]:
+    """Waits for a store that is away, and keeps its failures from being blamed on the trial."""
+    try:
+        with waiting():
+            yield
+    except DamagedStageError:
+        raise
+    except OSError as error:
+        raise SetupError(f"{socket.gethostname()} cannot use the study's storage. {SetupError.of(error)}") from error

@@ -14,7 +14,7 @@ from gbray.model import Model
 from gbray.report.summary import Summary
 from gbray.tracking import views
 from gbray.tracking.registry import register
-from gbray.tracking.store import artifact_root, open_client, server_address
+from gbray.tracking.store import artifact_root, open_client, patient, server_address
 
 _STATUS = {"running": "RUNNING", "finished": "FINISHED", "dropped": "FINISHED", "failed": "FAILED"}
 
@@ -40,6 +40,7 @@ class Trial:
 
 
 class StudyRun:
+    @patient
     def __init__(self, name: str, key: str, params: Mapping[str, Any]) -> None:
         """Opens the run that has this key, or else a new one."""
         self.client = open_client()
@@ -49,6 +50,7 @@ class StudyRun:
         self.id, self.started = run.info.run_id, run.info.start_time
         self.client.update_run(self.id, "RUNNING")
         self.client.log_batch(self.id, params=_params(params), tags=[RunTag("kind", "study")])
+        self._requested: set[str] = set()
         nested = self._search(f"tags.`mlflow.parentRunId` = '{self.id}'")
         self._trials = {
             tags["gbray.trial"]: (one.info.run_id, int(tags.get("stages", 0)), tags.get("outcome", ""))
@@ -56,6 +58,7 @@ class StudyRun:
             if "gbray.trial" in (tags := one.data.tags)
         }
 
+    @patient
     def offer_view(self, metric: str, varied: Sequence[str]) -> None:
         self.client.set_experiment_tag(self.experiment, views.VIEW_TAG, views.trials_view(metric, varied))
 
@@ -64,6 +67,7 @@ class StudyRun:
         """Of the sorted trials, on the server or where `gbray ui` puts them."""
         return f"{(server_address() or 'http://127.0.0.1:5000').rstrip('/')}/{views.view_address(self.experiment)}"
 
+    @patient
     def log_trial(self, trial: Trial) -> None:
         run_id, logged, state = self._trials.get(trial.key) or (self._create_trial(trial), 0, "")
         if (logged, state) == (len(trial.stages), trial.state):
@@ -80,8 +84,9 @@ class StudyRun:
         if trial.state == "finished":
             metrics += [Metric(_metric_name(name), value, moment, 0) for name, value in trial.val.items()]
         self.client.log_batch(run_id, metrics, _params(trial.params))
-        self.client.update_run(run_id, _STATUS[trial.state])
-        if trial.state != "running":
+        if trial.state == "running":
+            self.client.update_run(run_id, "RUNNING")
+        else:
             self.client.set_terminated(run_id, _STATUS[trial.state], moment if trial.stages else None)
         # These tags go last: they tell a resumed study what is already here.
         tags = {"stages": str(len(trial.stages)), "outcome": trial.state} | (
@@ -90,9 +95,11 @@ class StudyRun:
         self.client.log_batch(run_id, tags=[RunTag(name, value[:2000]) for name, value in tags.items()])
         self._trials[trial.key] = run_id, len(trial.stages), trial.state
 
+    @patient
     def mark(self, trial_key: str, role: str) -> None:
         self.client.set_tag(self._trials[trial_key][0], "role", role)
 
+    @patient
     def register(self, summary: Summary, model: Model, description: str | None = None) -> int:
         """The version's description is the verdict, unless one is given."""
         headline = {f"test_{name}": figure["value"] for name, figure in summary.test.items()}
@@ -101,6 +108,7 @@ class StudyRun:
         tags = {"arm": summary.winner.arm} | {name: f"{headline[name]:.3f}" for name in shown if name in headline}
         return register(self.client, self.id, model, description or summary.verdict, tags, self._metrics(headline))
 
+    @patient
     def finish(self, summary: Summary, page: str) -> None:
         figures = {"compute_seconds": sum(arm.compute_seconds for arm in summary.arms.values())}
         for name, figure in summary.test.items():
@@ -133,6 +141,11 @@ class StudyRun:
         ]
 
     def _create_trial(self, trial: Trial) -> str:
+        if trial.key in self._requested:
+            # The server may have made the run before it went away.
+            for run in self._search(f"tags.`mlflow.parentRunId` = '{self.id}' and tags.`gbray.trial` = '{trial.key}'"):
+                return run.info.run_id
+        self._requested.add(trial.key)
         tags = {"mlflow.parentRunId": self.id, "gbray.trial": trial.key, "kind": "trial"}
         started = round(trial.stages[0].started * 1000) if trial.stages else None
         return self.client.create_run(self.experiment, started, tags, trial.name).info.run_id

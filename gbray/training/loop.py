@@ -1,7 +1,6 @@
 """The training loop: schedule, mixed precision, weight averaging, early stopping and checkpoints."""
 
 import copy
-import io
 import math
 import time
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gbray.contract import Monitor
-from gbray.training import workers
+from gbray.training import checkpoints, workers
 from gbray.training.depthwise import speed_up_depthwise
 from gbray.training.device import mixed_precision, place
 from gbray.training.params import LoopParams
@@ -55,11 +54,9 @@ def train(
     optimizer = make_optimizer(network, params)
     averaged = copy.deepcopy(network) if params.average_weights else network
     moving = [_moving_tensors(network), _moving_tensors(averaged)]
-    best, course = copy.deepcopy(averaged), Course()
-    parts: dict[str, nn.Module | torch.optim.Optimizer]
-    parts = {"network": network, "averaged": averaged, "best": best, "optimizer": optimizer}
-    if saved := monitor.load_checkpoint():
-        course = _restore(saved, parts)
+    best = copy.deepcopy(averaged)
+    parts: list[checkpoints.Part] = [network, averaged, best, optimizer]
+    course = Course(**checkpoints.resume(monitor, parts))
     for epoch in range(len(course.curves), min(stop_after or params.epochs, params.epochs)):
         if params.patience and epoch - course.best_epoch >= params.patience:
             break
@@ -79,11 +76,12 @@ def train(
                 # The average spans about the last tenth of the steps so far, whatever the run's length.
                 torch._foreach_lerp_(moving[1], moving[0], 9 / (10 + done))
         workers.add_up(list(totals.values()))
-        workers.add_up([buffer for buffer in averaged.buffers() if buffer.is_floating_point()], mean=True)
+        for module in dict.fromkeys((network, averaged)):
+            workers.add_up([buffer for buffer in module.buffers() if buffer.is_floating_point()], mean=True)
         if not totals["loss"].isfinite():
             raise FloatingPointError(f"the loss is not finite in epoch {epoch + 1}; lower the learning rate")
         with torch.no_grad(), mixed_precision(lesson.device, params.precision):
-            scores = workers.leaders_scores(lesson.validate(averaged.eval()))
+            scores = workers.leaders(lesson.validate(averaged.eval()))
         fitness = scores.pop("fitness", -math.inf)
         if fitness > course.best_fitness or not scores:
             course.best_epoch, course.best_fitness = epoch + 1, fitness
@@ -92,8 +90,7 @@ def train(
         point |= {f"val_{name}": value for name, value in scores.items()}
         course.curves.append(point | {"epoch_seconds": time.perf_counter() - started})
         monitor.report((epoch + 1) / params.epochs, course.curves[-1])
-        if monitor.wants_checkpoint():
-            monitor.save_checkpoint(_snapshot(course, parts))
+        checkpoints.offer(monitor, parts, vars(course))
     network.load_state_dict(best.state_dict())
     network.eval()
     return course
@@ -154,16 +151,3 @@ def _lr_share(done: int, steps: int, params: LoopParams) -> float:
 
 def _moving_tensors(network: nn.Module) -> list[Tensor]:
     return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
-
-
-def _snapshot(course: Course, parts: dict[str, nn.Module | torch.optim.Optimizer]) -> bytes:
-    buffer = io.BytesIO()
-    torch.save({"course": vars(course)} | {name: part.state_dict() for name, part in parts.items()}, buffer)
-    return buffer.getvalue()
-
-
-def _restore(saved: bytes, parts: dict[str, nn.Module | torch.optim.Optimizer]) -> Course:
-    state = torch.load(io.BytesIO(saved), "cpu", weights_only=True)
-    for name, part in parts.items():
-        part.load_state_dict(state[name])
-    return Course(**state["course"])

@@ -1,9 +1,12 @@
 """Data-parallel training. With no process group, each of these does nothing."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
+
+T = TypeVar("T")
 
 
 def own_share(batch: Sequence[Tensor]) -> tuple[list[Tensor], float]:
@@ -30,9 +33,9 @@ def add_up(tensors: Sequence[Tensor], mean: bool = False) -> None:
         tensor.copy_(part.view(tensor.shape))
 
 
-def leaders_scores(scores: dict[str, float]) -> dict[str, float]:
-    """The first worker's scores, so that rounding cannot make workers stop at different epochs."""
-    shared = [scores]
+def leaders(value: T) -> T:
+    """The first worker's value, so that neither rounding nor timing can make workers part ways."""
+    shared = [value]
     if distributed.is_initialized():
         distributed.broadcast_object_list(shared)
     return shared[0]

@@ -1,5 +1,6 @@
 """The plan on a real store, with the test in the place of the workers."""
 
+import errno
 import math
 import random
 from collections import Counter
@@ -8,14 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gbray import storage
 from gbray.contract import Weights
 from gbray.errors import StudyFailedError
+from gbray.study.dispatch import fair_share
 from gbray.study.document import read_document
+from gbray.study.faults import LOST_NODE, Failure, SetupError
 from gbray.study.inputs import gather_inputs
 from gbray.study.plan import Plan
-from gbray.study.schedule import Failure, Schedule
+from gbray.study.schedule import Schedule
 from gbray.study.spec import parse_study
-from gbray.study.stages import Record, StageStore
+from gbray.study.stages import Checkpoint, DamagedStageError, Record, StageStore
 
 SEARCH = {"search": {"lr": {"loguniform": [1e-4, 1e-1]}}, "trials": 12, "cohort": 4, "seeds": 3}
 CURRICULUM = {"curriculum": ["zoom2", "zoom3", "full"]}
@@ -142,6 +146,47 @@ def test_the_first_commit_wins_and_a_damaged_stage_runs_again(tmp_path):
     assert (store.record("key").seconds, store.weights("key").arrays["w"].tolist()) == (1, [1, 1, 1])
     (attempt,) = Path(tmp_path).rglob("*.safetensors")
     attempt.write_bytes(attempt.read_bytes()[:-1])
+    with pytest.raises(DamagedStageError):
+        store.weights("key")
     assert store.record("key") is None
     store.commit("key", Record(0, 3), Weights({}))
     assert store.record("key").seconds == 3
+
+
+def test_a_commit_whose_answer_was_lost_keeps_its_arrays(tmp_path, monkeypatch):
+    create, store = storage.create, StageStore(str(tmp_path))
+    monkeypatch.setattr(storage, "create", lambda *given: create(*given) and create(*given))
+    store.commit("key", Record(0, 1), Weights({}, {"w": np.ones(2)}))
+    assert store.weights("key").arrays["w"].tolist() == [1, 1]
+
+
+def test_a_half_written_checkpoint_leaves_the_one_before_and_a_commit_drops_both(tmp_path):
+    store = StageStore(str(tmp_path))
+    for number in range(3):
+        store.save_checkpoint("key", Checkpoint(number, number / 2, b"state\n%d" % number))
+    assert store.load_checkpoint("key") == Checkpoint(2, 1, b"state\n2")
+    latest = tmp_path / "stages/key/checkpoint-0"
+    latest.write_bytes(latest.read_bytes()[:-1])
+    assert store.load_checkpoint("key") == Checkpoint(1, 0.5, b"state\n1")
+    store.commit("key", Record(0, 1), Weights({}))
+    assert not list(tmp_path.rglob("checkpoint*"))
+
+
+def test_lost_nodes_use_up_none_of_a_trials_attempts(start):
+    schedule = start()
+    for failure in (LOST_NODE, Failure("boom"), LOST_NODE, LOST_NODE):
+        schedule.finish(schedule.take().key, failure)
+    work(schedule)
+    assert schedule.counts == {"run": 1, "reused": 0, "failed": 0}
+
+
+def test_a_full_disk_stops_the_study_and_fails_no_trial(start):
+    schedule = start()
+    with pytest.raises(SetupError, match="A disk is full"):
+        schedule.finish(schedule.take().key, Failure.of(OSError(errno.ENOSPC, "No space left on device")))
+    assert not schedule.plan.failures
+
+
+@pytest.mark.parametrize(("others", "own"), [([], 1), ([1], 0.5), ([0.25], 0.75), ([1, 1, 0.1], 0.3), ([0], 1)])
+def test_studies_get_equal_parts_of_a_cluster_and_what_others_leave(others, own):
+    assert fair_share(others) == pytest.approx(own)

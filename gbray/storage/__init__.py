@@ -3,10 +3,17 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
+
+from gbray.storage import s3
+
+
+class Entry(NamedTuple):
+    name: str
+    size: int
+    modified: float
 
 
 def home() -> Path:
@@ -31,16 +38,14 @@ def read(uri: str) -> bytes:
     """Raises FileNotFoundError when nothing is there."""
     if not is_s3(uri):
         return Path(uri).read_bytes()
-    with _s3_errors():
-        return _s3().get_object(**_address(uri))["Body"].read()
+    return s3.request("get_object", uri)["Body"]
 
 
 def exists(uri: str) -> bool:
     if not is_s3(uri):
         return os.path.isfile(uri)  # noqa: PTH113 (unlike pathlib, it takes any text)
     try:
-        with _s3_errors():
-            _s3().head_object(**_address(uri))
+        s3.request("head_object", uri)
     except FileNotFoundError:
         return False
     return True
@@ -49,19 +54,20 @@ def exists(uri: str) -> bool:
 def write(uri: str, content: bytes) -> None:
     """Replace the file, so that a reader sees all of the old content or all of the new."""
     if is_s3(uri):
-        with _s3_errors():
-            _s3().put_object(**_address(uri), Body=content)
+        s3.request("put_object", uri, Body=content)
         return
     with _draft(uri, content) as draft:
         draft.replace(uri)
 
 
 def create(uri: str, content: bytes) -> bool:
-    """Write the file only if none exists, and say whether this call was the one that did."""
+    """Write the file only if none exists, and say whether this call was the one that did.
+
+    A request whose answer was lost is sent again, and then finds its own file. So False alone proves no rival.
+    """
     try:
         if is_s3(uri):
-            with _s3_errors():
-                _s3().put_object(**_address(uri), Body=content, IfNoneMatch="*")
+            s3.request("put_object", uri, Body=content, IfNoneMatch="*")
         else:
             with _draft(uri, content) as draft:
                 os.link(draft, uri)
@@ -72,24 +78,35 @@ def create(uri: str, content: bytes) -> bool:
 
 def remove(uri: str) -> None:
     if is_s3(uri):
-        with _s3_errors():
-            _s3().delete_object(**_address(uri))
+        s3.request("delete_object", uri)
     else:
         Path(uri).unlink(missing_ok=True)
 
 
 def list_files(folder: str) -> list[str]:
     """Every file below the folder, relative to it and sorted. Empty when there is no such folder."""
+    if is_s3(folder):
+        return [entry.name for entry in list_entries(folder)]
+    walk = os.walk(folder, followlinks=True)
+    return sorted((Path(parent) / name).relative_to(folder).as_posix() for parent, _, names in walk for name in names)
+
+
+def list_entries(folder: str) -> list[Entry]:
+    """`list_files` with sizes and times."""
+    if is_s3(folder):
+        return sorted(Entry(*found) for found in s3.objects(folder))
+    entries = []
+    for name in list_files(folder):
+        with suppress(FileNotFoundError):
+            status = Path(folder, name).stat()
+            entries.append(Entry(name, status.st_size, status.st_mtime))
+    return entries
+
+
+def remove_if_empty(folder: str) -> None:
     if not is_s3(folder):
-        walk = os.walk(folder, followlinks=True)
-        return sorted(
-            (Path(parent) / name).relative_to(folder).as_posix() for parent, _, names in walk for name in names
-        )
-    address = _address(folder + "/")
-    with _s3_errors():
-        pages = _s3().get_paginator("list_objects_v2").paginate(Bucket=address["Bucket"], Prefix=address["Key"])
-        keys = [item["Key"] for page in pages for item in page.get("Contents", [])]
-    return sorted(key.removeprefix(address["Key"]) for key in keys if not key.endswith("/"))
+        with suppress(OSError):
+            Path(folder).rmdir()
 
 
 @contextmanager
@@ -101,29 +118,3 @@ def _draft(path: str, content: bytes) -> Iterator[Path]:
         yield draft
     finally:
         draft.unlink(missing_ok=True)
-
-
-@cache
-def _s3() -> Any:
-    import boto3
-
-    return boto3.session.Session().client("s3")
-
-
-def _address(uri: str) -> dict[str, str]:
-    bucket, _, key = uri.removeprefix("s3://").partition("/")
-    return {"Bucket": bucket, "Key": key}
-
-
-@contextmanager
-def _s3_errors() -> Iterator[None]:
-    """Give S3's failures the types that a local disk's have."""
-    from botocore.exceptions import BotoCoreError, ClientError
-
-    try:
-        yield
-    except ClientError as error:
-        kinds = {404: FileNotFoundError, 409: FileExistsError, 412: FileExistsError, 403: PermissionError}
-        raise kinds.get(error.response["ResponseMetadata"]["HTTPStatusCode"], OSError)(f"S3: {error}") from error
-    except BotoCoreError as error:
-        raise OSError(f"S3: {error}") from error

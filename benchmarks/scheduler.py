@@ -1,0 +1,92 @@
+"""What the scheduler itself costs: a whole search whose stages take no time, through Ray Tune, the store and MLflow.
+
+The driver hands out stages one by one, so its own time for each sets how many GPUs it can keep busy.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+from rich.console import Console
+
+from benchmarks.common import CORES, meets, parse_arguments
+from gbray.classify.task import ClassifyTask
+from gbray.contract import Fitted, Job, Verdict, Weights
+from gbray.data.phantoms import write_phantoms
+from gbray.study import cluster, runner
+from gbray.study.document import read_document
+from gbray.study.inputs import gather_inputs
+from gbray.study.logbook import Logbook
+from gbray.study.schedule import Schedule
+from gbray.study.spec import parse_study
+from gbray.tasks import TASKS
+
+AT_ONCE = 4
+EPOCHS = 30
+STAGE_SECONDS = 60
+TARGET_GPUS = 100
+
+
+class InstantTask(ClassifyTask):
+    """Defined in the main module, so Ray sends it to the workers by value."""
+
+    heavy_modules = ()
+
+    def fit(self, job: Job) -> Fitted:
+        score = 1 - abs(job.step.params["lr"] - 0.003)
+        curves = [{"train_loss": 1 / epoch, "val_auc": score} for epoch in range(1, EPOCHS + 1)]
+        job.monitor.report(1, curves[-1])
+        return Fitted(Weights({}), score, {"auc": score}, curves)
+
+    def predictor(self, classes, weights):
+        return mock.Mock(predict_samples=lambda samples: [Verdict("", {})] * len(samples))
+
+
+def search(manifest: Path, trials: int, cohort: int) -> dict[str, float]:
+    """Seconds for each trial, from the first stage's end, when the workers have done their imports, to the last's."""
+    settings = {"name": f"instant-{trials}", "task": "classify", "data": manifest, "trials": trials, "cohort": cohort}
+    settings |= {"params": {"model": "paper-cnn", "crop": False}, "search": {"lr": {"loguniform": [1e-4, 1e-1]}}}
+    settings |= {"resources": {"cpus": CORES / AT_ONCE, "gpus": 0}, "storage": manifest.with_name(f"store-{trials}")}
+    inputs, ends, finish = gather_inputs(parse_study(read_document(None, [], settings))), [], Schedule.finish
+
+    def timed_finish(*arguments) -> None:
+        finish(*arguments)
+        ends.append((time.perf_counter(), time.thread_time(), time.process_time()))
+
+    out, console = str(manifest.with_name("out")), Console(quiet=True)
+    with Logbook(inputs) as logbook, mock.patch.object(Schedule, "finish", timed_finish):
+        _, counts = runner._run_plan(inputs, logbook, out, console)
+        logbook.flush()
+        driver = time.process_time() - ends[0][2]
+    if counts != {"run": trials, "reused": 0, "failed": 0}:
+        sys.exit(f"The search did not run as planned: {counts}")
+    seconds = {"wall": ends[-1][0] - ends[0][0], "scheduler": ends[-1][1] - ends[0][1], "driver": driver}
+    return {name: total / trials for name, total in seconds.items()}
+
+
+def main() -> int:
+    sizes = (100,) if parse_arguments(__doc__).short else (100, 1000)
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(TASKS, classify=InstantTask()):
+        for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
+            os.environ.pop(name, None)
+        os.environ["GBRAY_HOME"] = scratch
+        manifest, met = write_phantoms(Path(scratch, "phantoms"), 100), []
+        with cluster.connected():
+            for trials in sizes:
+                # A cohort is what can run side by side, so a large search needs large ones.
+                cost = search(manifest, trials, cohort=100)
+                print(
+                    f"{trials} trials, for each: {cost['wall'] * 1000:.0f} ms on the clock; CPU time of "
+                    f"{cost['scheduler'] * 1000:.0f} ms in the scheduler and {cost['driver'] * 1000:.0f} ms in the "
+                    "whole driver, with MLflow's SQLite store"
+                )
+                busy = STAGE_SECONDS / max(cost["wall"], cost["driver"])
+                met.append(meets(f"GPUs kept busy by stages of {STAGE_SECONDS} s", busy, TARGET_GPUS))
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,157 @@
+"""From `ray job submit` on a laptop to an explanation over HTTP."""
+
+import os
+import shutil
+from collections import Counter
+
+import pytest
+import requests
+
+import gbray
+from gbray import storage
+from gbray.data.tables import to_csv
+
+from .lab import BUCKET, WORKERS
+from .machines import ADDRESSES, REPOSITORY, until
+from .studies import CLASSIFIER, DETECTOR, PHANTOMS, SEARCH, finished_on, runs_of
+
+PADDING = 400_000
+IMAGES = "BrEaST-Lesions_USG-images_and_masks"
+
+
+@pytest.fixture(scope="module")
+def detector(cluster, manifest, read_csv):
+    """The study file of a public data set, on phantoms that are laid out like it and padded to a telling size."""
+    rows = read_csv(manifest)
+    for row in rows:
+        for name, padding in ((row["image"], PADDING), (row["mask"], 0)):
+            content = (manifest.parent / name).read_bytes() + os.urandom(padding)
+            storage.write(f"{BUCKET}/data/breast/{IMAGES}/{name}", content)
+    columns = {"Image_filename": "image", "Mask_tumor_filename": "mask", "Classification": "label", "CaseID": "patient"}
+    table = to_csv(list(columns), [[row[name] for name in columns.values()] for row in rows])
+    storage.write(f"{BUCKET}/data/breast/cases.csv", table)
+
+    arms = {
+        "short": {"curriculum": ["zoom2", {"view": "full", "epochs": 25}]},
+        "long": {"curriculum": ["zoom2", "zoom3", "full"]},
+        "diverging": {"lr": 1e30},
+        "huge": {"image_size": 4096, "batch_size": 64},
+    }
+    overrides = [f"data={BUCKET}/data/breast", "positive=mass", "seeds=2", f"params={DETECTOR}", f"arms={arms}"]
+    cluster.bring_up()
+    before = [cluster.machines[name].bytes_received for name in WORKERS]
+    log = cluster.submit("breast-lesions-usg.yaml", *overrides, "--out", f"{BUCKET}/results/breast-lesions").finish()
+    received = [cluster.machines[name].bytes_received - count for name, count in zip(WORKERS, before, strict=True)]
+    return {"log": log, "copies": [count / (PADDING * len(rows)) for count in received]}
+
+
+@pytest.fixture(scope="module")
+def classifier(cluster):
+    """Submitted while an endless study holds every GPU, which is stopped afterwards."""
+    cluster.bring_up()
+    params = CLASSIFIER | {"epochs": 1, "image_size": 64}
+    endless = cluster.submit(SEARCH | {"name": "endless", "task": "classify", "params": params, "trials": 2000})
+    endless.while_running(lambda: set(finished_on(endless.output).values()) == set(WORKERS), "trials on both workers")
+    params = CLASSIFIER | {"synthetic": 0.5, "gan": {"epochs": 2, "image_size": 16, "width": 4}}
+    cluster.submit({"name": "classifier", "task": "classify", "data": PHANTOMS, "params": params}).finish()
+    assert endless.is_running
+    return {"endless": cluster.stop(endless)}
+
+
+@pytest.fixture(scope="module")
+def bags(cluster, manifest, read_csv):
+    """Two studies at once, with the same stages."""
+    cluster.bring_up()
+    rows = [row for row in read_csv(manifest) if row["label"] != "clear"]
+    storage.write(f"{BUCKET}/data/lesions.csv", to_csv(list(rows[0]), [list(row.values()) for row in rows]))
+    study = {"task": "mil", "data": {"path": f"{BUCKET}/data/lesions.csv", "root": PHANTOMS}, "split": {"folds": 2}}
+    study |= {"params": {"features": "test_resnet", "weights": "none", "patch_size": 32}, "resources": {"cpus": 3}}
+    return [job.finish() for job in [cluster.submit(study | {"name": name}) for name in ("bags", "same-bags")]]
+
+
+def test_trials_run_on_both_workers_and_a_chain_crosses_nodes(detector):
+    nodes = finished_on(detector["log"])
+    assert set(nodes.values()) == set(WORKERS)
+    # The arms share their first stage, which is logged under the first arm.
+    chains = [{node for (chain, _), node in nodes.items() if chain.endswith(f"seed {seed}")} for seed in (0, 1)]
+    assert set(WORKERS) in chains
+
+
+def test_each_worker_receives_the_data_set_once(detector):
+    assert all(1 <= copies < 1.5 for copies in detector["copies"])
+
+
+def test_trials_that_diverge_or_run_out_of_memory_fail_and_cannot_win(cluster, detector):
+    summary = cluster.summary("breast-lesions")
+    assert summary["winner"]["arm"] == "short" and summary["test"]["map50"]["value"] > 0.5
+    assert [summary["arms"][arm]["failed"] for arm in ("diverging", "huge")] == [2, 2]
+    errors = {
+        run.info.run_name: run.data.tags["error"] for run in runs_of("breast-lesions") if run.info.status == "FAILED"
+    }
+    assert len(errors) == 4
+    assert "not finite" in errors["diverging, seed 0"] and "out of memory" in errors["huge, seed 0"]
+
+
+def test_trials_are_packed_by_their_gpu_fractions_and_stay_off_the_head(undisturbed):
+    assert "Up to 4 at once, each with 1 CPUs and 0.5 GPUs" in undisturbed["log"]
+    assert {resources["GPU"] for placed in undisturbed["placements"] for _, resources in placed} == {0.5}
+    counts = [Counter(address for address, _ in placed) for placed in undisturbed["placements"]]
+    full = Counter({ADDRESSES[name]: 2 for name in WORKERS})
+    assert full in counts and all(count <= full for count in counts)
+
+
+def test_a_study_gets_its_share_of_a_full_cluster_and_a_stopped_one_resumes(lab, classifier):
+    def study_run():
+        (run,) = (run for run in runs_of("endless") if run.data.tags["kind"] == "study")
+        return run.info
+
+    stopped, done = study_run(), finished_on(classifier["endless"])
+    assert stopped.status == "KILLED"
+    again = lab.submit("endless.yaml")
+    again.wait_for("Finished")
+    assert not finished_on(again.output).keys() & done.keys()
+    assert (study_run().run_id, study_run().status) == (stopped.run_id, "RUNNING")
+
+
+def test_two_studies_share_the_same_stages(cluster, bags):
+    assert not any("Attempt failed" in log for log in bags)
+    assert cluster.summary("bags")["test"] == cluster.summary("same-bags")["test"]
+    assert gbray.load("bags").weights.key == gbray.load("same-bags").weights.key
+    stored = Counter(
+        name.partition("/")[0] for name in storage.list_files(f"{BUCKET}/store/stages") if "safetensors" in name
+    )
+    assert set(stored.values()) == {1}
+
+
+def test_one_model_trains_data_parallel_on_both_workers(lab):
+    study = {"name": "parallel", "task": "classify", "data": PHANTOMS, "params": CLASSIFIER}
+    log = lab.submit(study | {"resources": {"workers": 2}}).finish()
+    assert "2 workers, each with 2.7 CPUs and 1 GPUs" in log and "Attempt failed" not in log
+    assert lab.summary("parallel")["stages"] == {"run": 1, "reused": 0, "failed": 0}
+
+
+def test_a_deployed_server_explains_the_model_of_each_task(lab, detector, classifier, bags, manifest):
+    shutil.copy(REPOSITORY / "serve/config.yaml", lab.laptop.home)
+    lab.on_laptop("serve", "deploy", "config.yaml").finish()
+    key = {"Authorization": f"Bearer {lab.settings['GBRAY_API_KEY']}"}
+    files = {"image": "phantom-002.png", "mask": "phantom-002_mask.png"}
+    files = {field: (manifest.parent / name).read_bytes() for field, name in files.items()}
+
+    def is_deployed():
+        state = lab.ask_ray("serve/applications/")["applications"]["gbray"]
+        assert "FAILED" not in state["status"], state["message"]
+        return state["status"] == "RUNNING"
+
+    try:
+        until(is_deployed, "the application", pause=2)
+        for name in ("breast-lesions", "classifier", "bags"):
+            address = f"http://127.0.0.1:8000/v1/models/{name}/explain"
+            answer = requests.post(address, files=files, headers=key, timeout=300)
+            assert answer.ok, answer.text
+            explained, own = answer.json(), gbray.load(name).predict(files["image"], files["mask"])
+            assert explained["prediction"]["probabilities"] == pytest.approx(own.probabilities, abs=1e-3)
+            assert explained["overlay"] and explained["explanations"]
+            assert all(one.keys() >= {"regions", "faithfulness"} for one in explained["explanations"])
+        assert requests.post(address, files=files, timeout=60).status_code == 401
+    finally:
+        lab.on_laptop("serve", "shutdown", "--yes").finish()
