@@ -49,9 +49,7 @@ class Problem:
         self.initial = Weights(pretrained.settings, to_arrays(self.network.state_dict()))
 
     def test_map50(self, arrays: Any) -> float:
-        settings = (
-            self.initial.settings | self.params.model_dump(include=set(Settings.model_fields)) | {"threshold": 0.5}
-        )
+        settings = self.initial.settings | self.params.model_dump(include=set(Settings.model_fields))
         verdicts = self.task.predictor(self.classes, Weights(settings, arrays)).predict_samples(self.test)
         return float(self.task.measure(self.classes, self.test, verdicts, np.ones((1, len(verdicts))))["map50"][0])
 

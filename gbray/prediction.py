@@ -59,10 +59,10 @@ class Explained:
     def to_dict(self) -> dict[str, Any]:
         """The prediction, and `explanations`. The first one's `regions` and `faithfulness` stand beside it too."""
         each = [explanation.to_dict() for explanation in self.explanations]
-        first = {"regions": each[0]["regions"], "faithfulness": each[0]["faithfulness"]} if each else {}
+        first: dict[str, Any] = each[0] if each else {"regions": [], "faithfulness": None}
         said = {"model": self.prediction.model, "version": self.prediction.version}
         said |= {} if self.frame is None else {"frame": self.frame}
-        found = {"regions": [], "faithfulness": None} | first | {"explanations": each}
+        found = {"regions": first["regions"], "faithfulness": first["faithfulness"], "explanations": each}
         return said | {"prediction": self.prediction.to_dict()} | found
 
 

@@ -85,7 +85,7 @@ class _Tissue:
 
     def __init__(self, picture: np.ndarray) -> None:
         is_flat = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, _NEIGHBOURS) == 0
-        is_blank = cv2.dilate(is_flat.view(np.uint8), _NEIGHBOURS) | (picture <= _NEAR_BLACK)
+        is_blank = np.maximum(cv2.dilate(is_flat.view(np.uint8), _NEIGHBOURS), picture <= _NEAR_BLACK)
         shown = 1 - cv2.dilate(is_blank, _NEIGHBOURS)
         self.picture, self.shown = picture, cv2.morphologyEx(shown, cv2.MORPH_OPEN, _NARROWEST_TISSUE).astype("f")
 

@@ -9,14 +9,11 @@ from gbray import storage
 from gbray.data import tables
 from gbray.data.copies import tie_copies
 from gbray.data.dataset import DataError, Dataset, Problem
-from gbray.data.files import read_source
 from gbray.data.formats import list_entries
 from gbray.data.opening import Opened, Opener
 from gbray.data.patients import lacks_patients, name_patients
 from gbray.data.source import NONE, Entry, Source
 from gbray.errors import InputError
-
-__all__ = ["load_dataset", "read_source"]
 
 _LOCAL_READERS, _S3_READERS = 4, 8
 

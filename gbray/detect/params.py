@@ -32,6 +32,7 @@ class Stage(Options):
     image_size: int | None = Field(None, ge=32, le=4096, multiple_of=32)
     epochs: int | None = Field(None, ge=1, le=100_000)
     lr: float | None = Field(None, gt=0)
+    weight_decay: float | None = Field(None, ge=0)
     patience: int | None = Field(None, ge=1)
 
     @model_validator(mode="before")

@@ -1,4 +1,4 @@
-"""Metrics and their intervals, in NumPy alone.
+"""Metrics and their intervals, in NumPy and SciPy.
 
 Every metric takes `weights` (draws, images): how often each image counts in each draw. A row of ones gives the plain
 figure, and resampled rows give its interval from the same code.

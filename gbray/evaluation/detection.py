@@ -101,7 +101,7 @@ def froc_metrics(matches: Matches, weights: np.ndarray) -> Metrics:
 def best_boxes(matches: Matches) -> tuple[np.ndarray, np.ndarray]:
     """(images, classes): the score of each image's best box of each class, 0 without one, and whether it is a hit."""
     scores, hits = np.zeros(matches.lesions.shape), np.zeros(matches.lesions.shape, bool)
-    cells, first = np.unique(matches.image * scores.shape[1] + matches.kind, return_index=True)
+    cells, first = np.unique(np.ravel_multi_index((matches.image, matches.kind), scores.shape), return_index=True)
     scores.flat[cells], hits.flat[cells] = matches.score[first], matches.hit[first, 0]
     return scores, hits
 

@@ -1,20 +1,21 @@
-"""Bags from a table of feature vectors, as CSV or as a MATLAB file."""
+"""Bags from a table of feature vectors, as CSV, xlsx or a MATLAB file."""
 
-import csv
-import io
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.io import loadmat
 from scipy.sparse import issparse
 
+from gbray.data import tables
+from gbray.data.folders import has_image_name
+from gbray.data.matlab import read_mat
 from gbray.errors import InputError
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+TEXT_SUFFIXES = (*tables.SUFFIXES, ".txt")
 MAT_VARIABLES = ("bag_ids", "labels", "features")
 LABEL_HEADERS = {"label", "labels", "class", "y"}
 BAG_HEADERS = {"bag", "bag_id", "bag_ids", "bag id", "id"}
+_MOST_TITLE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -26,16 +27,24 @@ class BagTable:
     bags: list[np.ndarray]
 
 
+def holds_images(data: bytes, suffix: str, image_column: str) -> bool:
+    """Whether the file is a manifest, or OASBUD, rather than a table of bags."""
+    if suffix == ".mat":
+        return "data" in read_mat(data, ["data"])
+    top = [tables.folded(cell) for _, cells in _rows(data, suffix)[:_MOST_TITLE_ROWS] for cell in cells]
+    return any(cell == tables.folded(image_column) or has_image_name(cell) for cell in top)
+
+
 def read_bag_table(data: bytes, suffix: str) -> BagTable:
     """Read a table with one row an instance.
 
-    CSV: label, bag id, then the features; a header row is optional, and may put the first two elsewhere by naming them
+    CSV and xlsx: label, bag id, then the features; a header row is optional, and may put the first two elsewhere by naming them
     `label` and `bag`. MAT: the variables `bag_ids`, `labels` and `features`, dense or sparse.
     """
     if suffix.lower() == ".mat":
         ids, labels, features = _read_mat(data)
     elif suffix.lower() in TEXT_SUFFIXES:
-        ids, labels, features = _read_csv(data)
+        ids, labels, features = _read_cells(_rows(data, suffix))
     else:
         raise InputError(f"A table of bags is a {', '.join(TEXT_SUFFIXES)} or .mat file, not '{suffix}'.")
     members: dict[str, list[int]] = {}
@@ -55,8 +64,7 @@ def read_bag_table(data: bytes, suffix: str) -> BagTable:
     )
 
 
-def _read_csv(data: bytes) -> tuple[list[str], list[str], np.ndarray]:
-    rows = _csv_rows(data)
+def _read_cells(rows: list[tuple[int, list[str]]]) -> tuple[list[str], list[str], np.ndarray]:
     # The commonest width is the table's; a lone cell above it is a title.
     width = Counter(len(cells) for _, cells in rows if len(cells) > 1).most_common(1)
     if not width or width[0][0] < 3:
@@ -91,21 +99,12 @@ def _read_csv(data: bytes) -> tuple[list[str], list[str], np.ndarray]:
     return [cells[bag_at] for _, cells in rows], [cells[label_at] for _, cells in rows], features
 
 
-def _csv_rows(data: bytes) -> list[tuple[int, list[str]]]:
-    """The lines that are not blank, with their numbers."""
-    try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        last_line = text.rstrip().rpartition("\n")[2]
-        # The comma comes last, as it is the decimal mark in tables that use another delimiter.
-        delimiter = next((mark for mark in "\t;" if last_line.count(mark) > 1), ",")
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"The table is not readable text ({error}). Save it as CSV in UTF-8.") from None
-    rows = [(line, cells) for line, cells in rows if any(cells)]
-    if not rows:
-        raise InputError("The table is empty.")
-    return rows
+def _rows(data: bytes, suffix: str) -> list[tuple[int, list[str]]]:
+    """The rows that are not blank, with their numbers, by the delimiter or sheet that gives the most cells."""
+    readings = ([row for row in enumerate(rows, 1) if any(row[1])] for rows in tables.readings(data, suffix))
+    if rows := max(readings, key=lambda rows: sum(len(cells) for _, cells in rows)):
+        return rows
+    raise InputError("The table is empty.")
 
 
 def _number(cell: str) -> float:
@@ -121,10 +120,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _read_mat(data: bytes) -> tuple[list[str], list[str], np.ndarray]:
-    try:
-        contents = loadmat(io.BytesIO(data), variable_names=MAT_VARIABLES)
-    except Exception as error:  # SciPy raises many kinds of error on a damaged file.
-        raise InputError(f"The file is not a readable MAT file ({error}). Save it with MATLAB's -v7 option.") from None
+    contents = read_mat(data, MAT_VARIABLES)
     arrays = []
     for name in MAT_VARIABLES:
         if name not in contents:

@@ -1,6 +1,5 @@
 """`task: mil`."""
 
-import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any, ClassVar
@@ -10,8 +9,7 @@ import numpy as np
 from gbray import storage
 from gbray.contract import Classes, Fitted, Job, Origin, Predictor, Step, Weights
 from gbray.data.dataset import Dataset, Sample
-from gbray.data.images import SUFFIXES
-from gbray.data.loading import read_source
+from gbray.data.files import read_source
 from gbray.data.source import Source
 from gbray.errors import InputError
 from gbray.hashing import hash_bytes
@@ -31,14 +29,13 @@ class MilTask(Task[MilParams]):
     trains_networks = False
 
     def load(self, source: Source) -> Dataset:
-        from gbray.mil.tables import TEXT_SUFFIXES, read_bag_table
+        from gbray.mil.tables import TEXT_SUFFIXES, holds_images, read_bag_table
 
         suffix = PurePosixPath(source.path).suffix.lower()
         if suffix not in (".mat", *TEXT_SUFFIXES):
             return super().load(source)
         content = read_source(storage.resolve(source.path))
-        names_images = re.search("|".join(map(re.escape, SUFFIXES)).encode(), content, re.IGNORECASE)
-        if suffix != ".mat" and names_images:
+        if holds_images(content, suffix, source.columns.image):
             return super().load(source)
         table = read_bag_table(content, suffix)
         samples = [

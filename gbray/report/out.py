@@ -28,7 +28,7 @@ def naming_problems(out: str) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        rows = [(problem.name, problem.row, problem.cause) for problem in error.problems]
-        storage.write(f"{out}/problems.csv", to_csv(["file", "row", "problem"], rows))
+        rows = [(problem.name, problem.row, problem.cause, problem.detail) for problem in error.problems]
+        storage.write(f"{out}/problems.csv", to_csv(["file", "row", "problem", "detail"], rows))
         raise InputError(f"{error}\nThe files are named in {out}/problems.csv") from None
     storage.remove(f"{out}/problems.csv")

@@ -120,7 +120,7 @@ def _draw(axes: Axes, chart: Chart) -> None:
         axes.set_xlim(FROC_RATES[0] / 2, FROC_RATES[-1])
         axes.set_xscale("log", base=2)
         axes.set_xticks(FROC_RATES, [f"{rate:g}" for rate in FROC_RATES])
-    place = "lower left" if chart.kind == "precision" else "lower right"
+    place: Any = "lower left" if chart.kind == "precision" else "lower right"
     axes.legend(drawn, map(_literal, chart.lines), frameon=False, fontsize=8 if len(drawn) < 10 else 6, loc=place)
 
 

@@ -28,7 +28,7 @@ class UnavailableModelError(RuntimeError):
 
 @dataclass(frozen=True)
 class _Failure:
-    source: str
+    source: str | None
     message: str
     when: float = field(default_factory=time.monotonic)
 
@@ -41,7 +41,7 @@ class Champions:
 
         self._client, self._warm = open_client(), warm
         self.models: dict[str, Model] = {}
-        self._sources: dict[str, str] = {}
+        self._sources: dict[str, str | None] = {}
         self._failures: dict[str, _Failure] = {}
         self.refresh()
 

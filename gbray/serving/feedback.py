@@ -30,7 +30,7 @@ class Feedback(Options):
 def record(model: str, champion: int, image: bytes, feedback: Feedback) -> dict[str, Any]:
     """Of the image, only its hash is kept."""
     now = datetime.now(UTC)
-    entry = {
+    entry: dict[str, Any] = {
         "time": now.isoformat(timespec="seconds"),
         "model": model,
         "image_sha256": hashlib.sha256(image).hexdigest(),

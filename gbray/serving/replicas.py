@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 LARGEST_BATCH = 16
 _EXPLANATIONS_NICENESS = 12
+_COUNTED_BY: Any = ("model", "version", "label", "unfamiliar")
 _STATUS = {InputError: 422, UnknownModelError: 404, UnavailableModelError: 503}
 
 
@@ -61,8 +62,7 @@ class _Replica:
 class Predictions(_Replica):
     def __init__(self) -> None:
         super().__init__(niceness=0)
-        tags = ("model", "version", "label", "unfamiliar")
-        self._count = metrics.Counter("gbray_predictions", "Predictions that were answered.", tags)
+        self._count = metrics.Counter("gbray_predictions", "Predictions that were answered.", _COUNTED_BY)
         self._batch_sizes = metrics.Histogram("gbray_batch_size", "Requests in a batch.", [1, 2, 4, 8, LARGEST_BATCH])
 
     @serve.batch(max_batch_size=LARGEST_BATCH, batch_wait_timeout_s=0)
@@ -71,12 +71,12 @@ class Predictions(_Replica):
         by_name = defaultdict(list)
         for index, upload in enumerate(uploads):
             by_name[upload.name].append(index)
-        answers = {}
+        answers: dict[int, dict[str, Any] | Refusal] = {}
         for indices in by_name.values():
             answers |= dict(zip(indices, await self._answer([uploads[index] for index in indices]), strict=True))
         self._batch_sizes.observe(len(uploads))
         for answer in (answer for answer in answers.values() if isinstance(answer, dict)):
-            self._count.inc(tags={tag: str(answer[tag]) for tag in ("model", "version", "label", "unfamiliar")})
+            self._count.inc(tags={tag: str(answer[tag]) for tag in _COUNTED_BY})
         return [answers[index] for index in range(len(uploads))]
 
     async def models(self) -> dict[str, Any]:

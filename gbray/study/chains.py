@@ -7,6 +7,7 @@ from typing import Any, Literal
 from gbray.contract import Step
 from gbray.data.dataset import Sample
 from gbray.data.splits import Split
+from gbray.evaluation.intervals import number_patients
 from gbray.hashing import hash_values
 from gbray.study.inputs import Inputs
 from gbray.study.stages import Description, Record, Stage, code_key
@@ -83,6 +84,4 @@ def make_chain(
 
 
 def _owners(samples: Sequence[Sample]) -> list[int]:
-    """Which samples share a patient, without the ids."""
-    numbers: dict[str, int] = {}
-    return [numbers.setdefault(sample.patient, len(numbers)) for sample in samples]
+    return number_patients(sample.patient for sample in samples)

@@ -10,19 +10,11 @@ from gbray.errors import InputError
 from gbray.study.spec import Study
 from gbray.study.stages import code_key
 
-_TABLES = ("split.csv", "predictions.csv", "problems.csv", "arms.csv")
 _SECONDS_FOR_WORKERS = 20
 
 
-def check_out(out: str, study: Study) -> None:
-    if out == study.data.path or study.data.path in (f"{out}/{name}" for name in _TABLES):
-        raise InputError("--out would write among the data's own files. Choose another folder.")
-    with _marker(out, f"Cannot write to --out {out}"):
-        pass
-
-
 def check_storage(root: str) -> None:
-    with _marker(root, f"Cannot use the study's storage at {root}") as marker:
+    with _marker(root) as marker:
         if storage.create(marker, b""):
             raise InputError(
                 f"The S3 server of {root} ignores conditional writes, which keep studies from overwriting each "
@@ -36,7 +28,7 @@ def check_cluster(study: Study, root: str) -> None:
     from gbray.study.resources import fit_share, possible_nodes
 
     fit_share(study.resources, possible_nodes(), 1, study.method.trains_networks)
-    with _marker(root, f"Cannot use the study's storage at {root}") as marker:
+    with _marker(root) as marker:
         given = marker, study.task, code_key(study.task)
         answers = cluster.ask_workers(lambda: _trouble(*given), _SECONDS_FOR_WORKERS)
     if troubles := [f"  {node} {trouble}" for node, trouble in sorted(answers.items()) if trouble]:
@@ -62,7 +54,7 @@ def _trouble(marker: str, task: str, code: str) -> str:
 
 
 @contextmanager
-def _marker(folder: str, refusal: str) -> Iterator[str]:
+def _marker(folder: str) -> Iterator[str]:
     marker = f"{folder}/.probe-{uuid.uuid4().hex}"
     try:
         storage.write(marker, marker.encode())
@@ -72,4 +64,4 @@ def _marker(folder: str, refusal: str) -> Iterator[str]:
             storage.remove(marker)
     except OSError as error:
         hint = " Check the bucket, AWS_ENDPOINT_URL and the keys." if storage.is_s3(folder) else ""
-        raise InputError(f"{refusal}: {str(error).rstrip('.')}.{hint}") from None
+        raise InputError(f"Cannot use the study's storage at {folder}: {str(error).rstrip('.')}.{hint}") from None

@@ -11,6 +11,7 @@ from gbray.data.images import encode_png
 from gbray.data.sheet import contact_sheet
 from gbray.data.yolo import is_yolo
 from gbray.errors import InputError
+from gbray.report.out import check_out
 from gbray.study.document import read_document
 from gbray.study.spec import Study, parse_study
 from gbray.tasks import TASKS
@@ -31,10 +32,7 @@ def check_data(data: str, overrides: Sequence[str], out: str | None) -> tuple[Ch
         dataset, errors = load_usable(study.method, study.data)
     except InputError as error:
         dataset, errors = Dataset((), has_patients=False), [Problem(str(error))]
-    if "task" in document:
-        checkup = audit_study(study, dataset, errors)
-    else:
-        checkup = _audit_for_any_task(study, dataset, errors)
+    checkup = (audit_study if "task" in document else _audit_for_any_task)(study, dataset, errors)
     pictured = [sample for sample in dataset.samples if sample.features is None]
     files: dict[str, str | None] = {key: f"{folder}/{name}" for key, name in _FILES.items()}
     try:
@@ -72,7 +70,5 @@ def _audit_for_any_task(study: Study, dataset: Dataset, errors: list[Problem]) -
 def _folder(study: Study, out: str | None) -> str:
     if out is None:
         return f"{storage.home()}/checks/{study.title.removesuffix(f'-{study.task}')}"
-    folder = storage.resolve(out)
-    if f"{folder}/".startswith(f"{study.data.path}/") or study.data.path == f"{folder}/{_FILES['table']}":
-        raise InputError("--out would write among the data's own files. Choose another folder.")
+    check_out(folder := storage.resolve(out), study.data)
     return folder

@@ -49,7 +49,7 @@ def worst_errors(results: Results) -> list[ShownError]:
         return []
     headline = results.outcome.headline
     worst = results.scorer.worst(results.cases(headline), MOST_ERRORS)
-    shown = {}
+    shown: dict[int, ShownError] = {}
     for chain in headline:
         if own := [case for case in worst if case.seed == chain.seed and case.index in chain.split.test]:
             model = results.winner if chain is results.outcome.winner else results.model_of(chain)

@@ -119,7 +119,9 @@ class Results:
         metric, splits = self.study.method.metric, self.inputs.splits
         arms = {arm: {seed: own[seed][metric] for seed in own} for arm, own in measured.items() if own}
         reference = None if len(arms) <= _MOST_ARMS_IN_ALL_PAIRS else next(iter(arms))
-        share = fmean(len(split.train) for split in splits) / len(self.dataset.samples) if len(splits) > 1 else None
+        owners = np.array(number_patients(sample.patient for sample in self.dataset.samples))
+        trained = fmean(len(set(owners[list(split.train)])) for split in splits)
+        share = trained / len(set(owners)) if len(splits) > 1 else None
         return compare(self.scorer.resampling, metric, arms, reference=reference, training_share=share)
 
     def _arm(self, arm: str, finalists: Sequence[Chain], measured: dict[int, Metrics]) -> Arm:

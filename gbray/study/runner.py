@@ -9,9 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from rich.console import Console
 
 from gbray import storage
-from gbray.data.dataset import DataError
-from gbray.data.tables import to_csv
-from gbray.errors import InputError, StudyFailedError
+from gbray.errors import StudyFailedError
+from gbray.report.out import check_out, naming_problems
 from gbray.report.summary import Summary
 from gbray.storage.outages import OutageError, waiting
 from gbray.study import checks
@@ -42,7 +41,8 @@ def run_study(study: Study, out: str | None) -> Summary:
         _check_setup(study, out, stack)
         stack.enter_context(waiting())
         stack.enter_context(_resumable())
-        inputs = _gather(study, out or folder)
+        with naming_problems(out or folder):
+            inputs = gather_inputs(study)
         out = out or f"{folder}/{inputs.key[:12]}"
         warnings = [f"Warning: {one.message}" for one in inputs.audit.findings if one.severity == "warning"]
         console.print(_describe(inputs), *warnings, sep="\n")
@@ -63,7 +63,7 @@ def _check_setup(study: Study, out: str | None, stack: ExitStack) -> None:
     checks.checkpoint_seconds()
     checks.check_storage(storage_root(study))
     if out:
-        checks.check_out(out, study)
+        check_out(out, study.data)
     if server_address():
         open_client()
     if os.environ.get("RAY_ADDRESS") or ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
@@ -98,17 +98,6 @@ def _one_at_a_time(key: str, console: Console) -> Iterator[None]:
             console.print("The same study is running already. Waiting for it, to reuse its stages.")
             fcntl.flock(lock, fcntl.LOCK_EX)
         yield
-
-
-def _gather(study: Study, out: str) -> Inputs:
-    try:
-        inputs = gather_inputs(study)
-    except DataError as error:
-        rows = [(problem.name, problem.row, problem.cause) for problem in error.problems]
-        storage.write(f"{out}/problems.csv", to_csv(["file", "row", "problem"], rows))
-        raise InputError(f"{error}\nThe files are named in {out}/problems.csv") from None
-    storage.remove(f"{out}/problems.csv")
-    return inputs
 
 
 def _describe(inputs: Inputs) -> str:

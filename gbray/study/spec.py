@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from gbray.data import tables
+from gbray.data.formats import FILE_SUFFIXES
 from gbray.data.source import Source
 from gbray.data.splits import SplitOptions
 from gbray.errors import InputError
@@ -19,7 +19,7 @@ from gbray.tasks import TASKS, TaskName
 
 _NAME = r"\w[\w .-]{0,99}"
 _MOST_SEEDS = 1000
-_FILES = (*tables.SUFFIXES, ".mat", ".txt")
+_PLAIN_STEMS = ("manifest", "data")
 
 
 class Range(Options):
@@ -121,13 +121,8 @@ class Study(Options):
     def title(self) -> str:
         """The name, or else one made of the data's name and the task."""
         path = PurePosixPath(self.data.path)
-        data = (
-            path.parent.name
-            if path.stem.lower() == "manifest"
-            else path.stem
-            if path.suffix.lower() in _FILES
-            else path.name
-        )
+        is_file = path.suffix.lower() in (*FILE_SUFFIXES, ".txt")
+        data = (path.parent.name if path.stem.lower() in _PLAIN_STEMS else path.stem) if is_file else path.name
         return self.name or re.sub(r"\W+", "-", f"{data[:80]}-{self.task}").strip("-")
 
     @property

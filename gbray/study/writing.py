@@ -50,8 +50,8 @@ def model_card(results: Results, summary: Summary, model: Model) -> dict[str, st
     familiar = "It was trained on too few images to tell unfamiliar ones."
     if card.familiarity:
         familiar = (
-            "Images whose brightness, colour or texture is unlike the training set's are flagged, at a false-alarm rate "
-            f"of 5%. Of the test images, {percent(summary.unfamiliar)} were."
+            "Images whose brightness, colour or texture is unlike the training set's are flagged, at a false-alarm "
+            f"rate of 5%. Of the test images, {percent(summary.unfamiliar)} were."
         )
     limits = [
         f"All the data is from one collection{f' of {sites} sites' if sites > 1 else ''}, so expect less elsewhere, "

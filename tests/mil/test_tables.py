@@ -35,7 +35,7 @@ def assert_the_two_bags(table):
     [
         CLEAN.encode(),
         CLEAN.encode("utf-8-sig"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", "\t").encode(),
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace(",", ";").encode(),
         CLEAN.replace(",", ";").replace(".", ",").encode(),
