@@ -8,9 +8,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from gbray.study.document import read_document
 from gbray.training.allocator import ALLOCATOR_SETTINGS
 
 ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build/benchmarks"
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -18,6 +20,13 @@ def data_folder(name: str) -> Path:
     if "GBRAY_TEST_DATA" not in os.environ:
         sys.exit("Set GBRAY_TEST_DATA to the folder that holds the public data sets. docs/benchmarks.md lists them.")
     return Path(os.environ["GBRAY_TEST_DATA"]).resolve() / name
+
+
+def breast_study(**settings: Any) -> dict[str, Any]:
+    """The study file for breast-lesions-usg, as a mapping."""
+    return read_document(
+        str(ROOT / "jobs/breast-lesions-usg.yaml"), [f"data={data_folder('breast-lesions-usg')}"], settings
+    )
 
 
 def parse_arguments(description: str | None) -> argparse.Namespace:

@@ -15,14 +15,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.common import CORES, ROOT, data_folder, in_fresh_process, meets, parse_arguments
+from benchmarks.common import CORES, breast_study, in_fresh_process, meets, parse_arguments
 from gbray.contract import Job, Weights
 from gbray.data.splits import SplitOptions, Splitter
 from gbray.detect.network import Architecture, build_network
 from gbray.detect.params import DetectParams
 from gbray.detect.predictor import Settings
 from gbray.detect.task import DetectTask
-from gbray.study.document import read_document
 from gbray.study.spec import parse_study
 from gbray.training.weights import load_matching, to_arrays
 
@@ -35,8 +34,7 @@ class Problem:
     """A seed's split and initial weights."""
 
     def __init__(self, seed: int, epochs: int) -> None:
-        overrides = [f"data={data_folder('breast-lesions-usg')}"]
-        study = parse_study(read_document(str(ROOT / "jobs/breast-lesions-usg.yaml"), overrides, {}))
+        study = parse_study(breast_study())
         self.task, self.params = DetectTask(), DetectParams(image_size=IMAGE_SIZE, epochs=epochs, freeze=0)
         dataset = self.task.load(study.data)
         split = Splitter(dataset, SplitOptions(seed=seed), {}).draw([seed])[0]

@@ -5,10 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.common import ROOT, data_folder
+from benchmarks.common import BUILD, ROOT, data_folder
 
 BIN = Path(sys.executable).parent
-_PAPER_CNN = ["params.model=paper-cnn", "params.image_size=224", "params.epochs=12", "params.lr=0.001"]
+_PAPER_CNN = ["params.model=paper-cnn", "params.image_size=224", "params.epochs=6", "params.lr=0.001"]
 _RECIPES = {
     "paper-cnn": ("gallbladder-ultrasound", ".", ["task=classify", *_PAPER_CNN]),
     "classifier": ("gallbladder-ultrasound", ".", ["task=classify"]),
@@ -19,7 +19,7 @@ _RECIPES = {
 
 
 def model_folder(name: str) -> Path:
-    (data, _, arguments), out = _RECIPES[name], ROOT / "build/benchmarks" / name
+    (data, _, arguments), out = _RECIPES[name], BUILD / name
     if not (out / "summary.json").exists():
         study = [*arguments, f"data={data_folder(data)}", f"name=benchmark-{name}", "--out", out]
         subprocess.run([BIN / "gbray", "run", *study], check=True, stdout=sys.stderr)

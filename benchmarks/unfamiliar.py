@@ -7,18 +7,17 @@ import sys
 
 import numpy as np
 
-from benchmarks.common import ROOT, data_folder, meets, parse_arguments
+from benchmarks.common import breast_study, data_folder, meets, parse_arguments
 from gbray.data.dataset import decode
 from gbray.data.loading import load_dataset
 from gbray.data.source import Source
 from gbray.data.splits import SplitOptions, Splitter
 from gbray.evaluation.familiarity import appearance, fit_familiarity
 from gbray.evaluation.intervals import number_patients
-from gbray.study.document import read_document
 
 LAPAROSCOPIC = "gallbladder-vascularity"
 SOURCES = {
-    "breast-lesions-usg": read_document(str(ROOT / "jobs/breast-lesions-usg.yaml"), [], {})["data"],
+    "breast-lesions-usg": breast_study()["data"],
     "busi": {"patient": "none"},
     "gallbladder-ultrasound": {},
     LAPAROSCOPIC: {},
@@ -27,7 +26,7 @@ SOURCES = {
 
 def main():
     seeds = range(5 if parse_arguments(__doc__).short else 20)
-    datasets = {name: load_dataset(Source(path=str(data_folder(name)), **own)) for name, own in SOURCES.items()}
+    datasets = {name: load_dataset(Source(**{"path": str(data_folder(name))} | own)) for name, own in SOURCES.items()}
     looks = {name: np.array([appearance(one) for one in decode(own.samples)]) for name, own in datasets.items()}
     met = []
     for name, dataset in datasets.items():

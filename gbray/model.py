@@ -46,11 +46,15 @@ class Seen(Options):
     salt: str
     patients: tuple[str, ...] = ()
     fingerprints: tuple[str, ...] = ()
+    bags: tuple[str, ...] = ()
+    """Hashes of a table's bags, which have no picture."""
 
     def including(self, samples: Sequence[Sample]) -> "Seen":
         patients = {*self.patients, *(self._hash(sample.patient) for sample in samples)}
         pictures = {*self.fingerprints, *(row.tobytes().hex() for row in fingerprints(samples))}
-        return Seen(salt=self.salt, patients=tuple(sorted(patients)), fingerprints=tuple(sorted(pictures)))
+        bags = {*self.bags, *(self._hash(sample.digest) for sample in samples if sample.thumbnail is None)}
+        known = {"patients": patients, "fingerprints": pictures, "bags": bags}
+        return Seen(salt=self.salt, **{name: tuple(sorted(values)) for name, values in known.items()})
 
     def among(self, samples: Sequence[Sample]) -> set[int]:
         return self.patients_among(samples) | self.pictures_among(samples)
@@ -61,11 +65,13 @@ class Seen(Options):
 
     def pictures_among(self, samples: Sequence[Sample]) -> set[int]:
         """Near copies too."""
+        if bags := set(self.bags):
+            return {index for index, sample in enumerate(samples) if self._hash(sample.digest) in bags}
         known = np.array([list(bytes.fromhex(row)) for row in self.fingerprints], np.uint8)
         return set(np.flatnonzero(matches_any(fingerprints(samples), known)).tolist() if len(known) else ())
 
-    def _hash(self, patient: str) -> str:
-        return hmac.digest(self.salt.encode(), patient.encode(), "sha256")[:12].hex()
+    def _hash(self, text: str) -> str:
+        return hmac.digest(self.salt.encode(), text.encode(errors="replace"), "sha256")[:12].hex()
 
 
 class Card(Options):

@@ -1,4 +1,5 @@
 import csv
+import io
 import os
 import shutil
 import socket
@@ -10,6 +11,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import pydicom
 import pytest
 
 # No test may reach a developer's own store, cluster or cloud account, or a model hub.
@@ -85,6 +87,27 @@ def trained(phantoms, tiny_detector):
         return Model(Card(name=name, task=name, classes=classes, settings=weights.settings, seen=seen), weights)
 
     return fit
+
+
+@pytest.fixture(scope="session")
+def dicom():
+    """The bytes of an ultrasound file. `region` holds the first and last column and row of its picture."""
+
+    def export(pixels, photometric="MONOCHROME2", region=None, syntax=None, **tags):
+        file, buffer = pydicom.Dataset(), io.BytesIO()
+        file.SOPClassUID = pydicom.uid.UltrasoundImageStorage
+        file.set_pixel_data(pixels, photometric, 8 * pixels.itemsize)
+        if region:
+            corners = (f"RegionLocation{name}" for name in ("MinX0", "MinY0", "MaxX1", "MaxY1"))
+            file.SequenceOfUltrasoundRegions = [declared := pydicom.Dataset()]
+            declared.update(dict(zip(corners, region, strict=True)) | {"RegionSpatialFormat": 1})
+        if syntax:
+            file.compress(syntax)
+        file.update(tags)
+        file.save_as(buffer, enforce_file_format=True)
+        return buffer.getvalue()
+
+    return export
 
 
 @pytest.fixture(scope="session")

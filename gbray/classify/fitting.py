@@ -1,5 +1,8 @@
 """Training a classifier on the shared loop."""
 
+from collections.abc import Iterable
+from itertools import chain
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -15,12 +18,13 @@ from gbray.evaluation import plain
 from gbray.evaluation.classification import Calls, classification_metrics
 from gbray.labels import measure_labels
 from gbray.training.augment import random_views, recolour, warp
-from gbray.training.device import best_device, stack_images
+from gbray.training.device import best_device
 from gbray.training.loop import train
+from gbray.training.stack import ImageStack
 from gbray.training.weights import load_matching, to_arrays
 
-Labelled = tuple[Tensor, Tensor]
-"""uint8 images (n, channels, side, side) and their class numbers, on the device."""
+Labelled = tuple[ImageStack, Tensor]
+"""Images and their class numbers."""
 
 
 class ClassifyLesson:
@@ -45,7 +49,7 @@ class ClassifyLesson:
         if self.val is None:
             return {}
         images, labels = self.val
-        logits = torch.cat([network(batch / 255) for batch in images.split(2 * self.params.batch_size)])
+        logits = torch.cat([network(batch / 255) for batch in images.batches(2 * self.params.batch_size)])
         probabilities = logits.double().softmax(1).cpu().numpy()
         calls = Calls(labels.cpu().numpy(), probabilities.argmax(1), probabilities)
         scores = plain(classification_metrics(calls, 1, np.ones((1, len(labels)))))
@@ -66,12 +70,12 @@ def fit_classifier(job: Job) -> Fitted:
     figures = {}
     if job.parent:
         synthetic = synthetic_images(job.parent, job.classes, job.train, params.synthetic, job.seed)
-        images += [resize(image, params.image_size, params.image_size) for image, _ in synthetic]
+        images = chain(images, (resize(image, params.image_size, params.image_size) for image, _ in synthetic))
         labels += [kind for _, kind in synthetic]
         figures["gan/images_used"] = float(len(synthetic))
 
-    def on_device(pictures: list[np.ndarray], kinds: list[int]) -> Labelled:
-        return stack_images(pictures, device), torch.tensor(kinds, device=device)
+    def on_device(pictures: Iterable[np.ndarray], kinds: list[int]) -> Labelled:
+        return ImageStack(pictures, device), torch.tensor(kinds, device=device)
 
     val = on_device(settings.apply_to(job.val), [names.index(one.label) for one in job.val]) if job.val else None
     torch.manual_seed(job.seed)

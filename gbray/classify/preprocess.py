@@ -1,6 +1,6 @@
 """Crop, scale, equalise, resize: the same in training and in prediction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -37,9 +37,9 @@ class Preprocessing(Options):
             pixels = cv2.cvtColor(cv2.merge([self._equalized(luma), *chroma]), cv2.COLOR_YCrCb2RGB)
         return resize(pixels, self.image_size, self.image_size)
 
-    def apply_to(self, samples: Sequence[Sample]) -> list[np.ndarray]:
+    def apply_to(self, samples: Sequence[Sample]) -> Iterator[np.ndarray]:
         decoded = ((sample, sample.pixels()) for sample in samples)
-        return [self.apply(pixels, sample.region(pixels.shape) if self.crop else None) for sample, pixels in decoded]
+        return (self.apply(pixels, sample.region(pixels.shape) if self.crop else None) for sample, pixels in decoded)
 
     def _equalized(self, grey: np.ndarray) -> np.ndarray:
         return cv2.equalizeHist(grey) if self.equalize == "histogram" else cv2.createCLAHE(2.0, (8, 8)).apply(grey)

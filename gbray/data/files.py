@@ -9,13 +9,10 @@ from gbray.errors import InputError
 
 def read_limited(uri: str, most: int = MAX_FILE_BYTES) -> bytes:
     """Raises InputError for a file that is too large, without reading it, and OSError for one that cannot be read."""
-    if storage.is_s3(uri):
-        return storage.read(uri)
     path = Path(uri)
-    check_bytes(path.stat().st_size, most)
-    if not (path.is_file() or path.is_dir()):
+    if not storage.is_s3(uri) and path.exists() and not (path.is_file() or path.is_dir()):
         raise InputError("it is a pipe or a device, whose size is unknown; save it as a file")
-    return path.read_bytes()
+    return storage.read(uri, lambda size: check_bytes(size, most))
 
 
 def read_source(uri: str, most: int = MAX_FILE_BYTES) -> bytes:

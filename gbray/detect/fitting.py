@@ -25,8 +25,9 @@ def fit_stage(job: Job) -> Fitted:
     freeze(network, params.freeze if job.initial.arrays else 0)
 
     device = best_device()
-    shelf = Shelf.of(frames(job.train, names, params.view, job.seed, params.jitter, params.replay), params, device)
-    val_shelf = Shelf.of(frames(job.val, names, params.view, 0), params, device) if job.val else None
+    zoom = params.view, job.seed, params.jitter, params.replay
+    shelf = Shelf.of(lambda: frames(job.train, names, *zoom), params, device)
+    val_shelf = Shelf.of(lambda: frames(job.val, names, params.view, 0), params, device) if job.val else None
     lesson = DetectLesson(shelf, val_shelf, len(names), params)
     course = train(network, lesson, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
     settings = params.model_dump(include=set(Settings.model_fields)) | {"architecture": start.settings["architecture"]}

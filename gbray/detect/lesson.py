@@ -1,7 +1,7 @@
 """One curriculum stage, as the training loop sees it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -13,7 +13,8 @@ from gbray.detect.views import Frame, Placement
 from gbray.evaluation import plain
 from gbray.evaluation.detection import match, ranking_metrics
 from gbray.training.augment import random_views, recolour, uniform, warp
-from gbray.training.device import as_input, stack_images
+from gbray.training.device import as_input
+from gbray.training.stack import ImageStack
 
 _LEAST_VISIBLE_SHARE = 0.2
 _LEAST_BOX_PIXELS = 2
@@ -21,27 +22,31 @@ _LEAST_BOX_PIXELS = 2
 
 @dataclass(frozen=True)
 class Shelf:
-    """Frames decoded and scaled once, and held on the device."""
+    """Frames, scaled once."""
 
-    images: Tensor
+    images: ImageStack
     boxes: list[np.ndarray]
     """For each image, rows of x0, y0, x1, y1 in input pixels and class number."""
 
     @classmethod
-    def of(cls, frames: Iterable[Frame], params: StepParams, device: torch.device) -> "Shelf":
-        placed = ((frame, Placement.of(frame.pixels, params.image_size, params.resize)) for frame in frames)
+    def of(cls, frames: Callable[[], Iterable[Frame]], params: StepParams, device: torch.device) -> "Shelf":
+        """`frames` gives the same ones each time. They are never all in memory."""
+        side, boxes = params.image_size, []
         if params.resize == "native":
-            kept = list(placed)
-            side = max(placement.side for _, placement in kept)
-            placed = ((frame, replace(placement, side=side)) for frame, placement in kept)
-        drawn = [(placement.draw(frame.pixels), placement.to_input(frame.boxes)) for frame, placement in placed]
-        return cls(stack_images([image for image, _ in drawn], device), [boxes for _, boxes in drawn])
+            side = max(Placement.of(frame.pixels, side, params.resize).side for frame in frames())
+
+        def draw(frame: Frame) -> np.ndarray:
+            placement = Placement.of(frame.pixels, side, params.resize)
+            boxes.append(placement.to_input(frame.boxes))
+            return placement.draw(frame.pixels)
+
+        return cls(ImageStack(map(draw, frames()), device), boxes)
 
 
 class DetectLesson:
     def __init__(self, train: Shelf, val: Shelf | None, classes: int, params: StepParams) -> None:
         self.images, self.val, self.classes, self.params = train.images, val, classes, params
-        self.device, self.size, self.side = train.images.device, len(train.images), train.images.shape[-1]
+        self.device, self.size, self.side = train.images.device, len(train.images), train.images.side
         self.targets = torch.full((self.size, max(len(boxes) for boxes in train.boxes), 5), -1.0)
         for row, boxes in zip(self.targets, train.boxes, strict=True):
             row[: len(boxes)] = torch.from_numpy(boxes)
@@ -67,7 +72,7 @@ class DetectLesson:
     def validate(self, network: nn.Module) -> dict[str, float]:
         if self.val is None:
             return {}
-        batches = self.val.images.split(2 * self.params.batch_size)
+        batches = self.val.images.batches(2 * self.params.batch_size)
         found = [boxes.cpu().numpy() for images in batches for boxes in find_boxes(network, as_input(images))]
         scores = plain(ranking_metrics(match(found, self.val.boxes, self.classes), np.ones((1, len(found)))))
         # On a few dozen images mAP50 alone jumps about too much to choose an epoch by.
@@ -76,7 +81,7 @@ class DetectLesson:
     def _mosaics(self, indices: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         count, side = len(indices), self.side
         tiles = torch.cat([indices[:, None], torch.randint(self.size, (count, 3), generator=generator)], 1)
-        images = self.images[tiles].view(count, 2, 2, -1, side, side).permute(0, 3, 1, 4, 2, 5)
+        images = self.images[tiles.flatten()].view(count, 2, 2, -1, side, side).permute(0, 3, 1, 4, 2, 5)
         targets = self.targets[tiles]
         corners = torch.tensor([[-1, -1], [1, -1], [-1, 1], [1, 1]]).repeat(1, 2)
         targets[..., :4] = (targets[..., :4] + corners[:, None]) / 2

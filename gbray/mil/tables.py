@@ -38,8 +38,8 @@ def holds_images(data: bytes, suffix: str, image_column: str) -> bool:
 def read_bag_table(data: bytes, suffix: str) -> BagTable:
     """Read a table with one row an instance.
 
-    CSV and xlsx: label, bag id, then the features; a header row is optional, and may put the first two elsewhere by naming them
-    `label` and `bag`. MAT: the variables `bag_ids`, `labels` and `features`, dense or sparse.
+    CSV and xlsx: label, bag id, then the features; a header row is optional, and may put the first two elsewhere by
+    naming them `label` and `bag`. MAT: the variables `bag_ids`, `labels` and `features`, dense or sparse.
     """
     if suffix.lower() == ".mat":
         ids, labels, features = _read_mat(data)

@@ -123,16 +123,16 @@ class Summary(Tested):
 
     @property
     def verdict(self) -> str:
-        tested = "a cross-validated" if self.cross_validated else "a test"
-        unseen = "on patients it never saw" if self.split_by == "patient" else "split by image, not by patient"
+        tested = "cross-validated" if self.cross_validated else "tested"
+        unseen = "on patients it never saw" if self.split_by == "patient" else "on a split by image, not by patient"
         refit = " It was then refitted on all the data." if self.cross_validated else ""
-        chosen = "wins on validation" if len(self.arms) > 1 else "is registered"
+        chosen = f"'{self.winner.arm}' wins on validation, with" if len(self.arms) > 1 else "The model has"
         if self.cross_validated and len(self.arms) > 1:
             return (
-                f"Choosing the arm inside each split gives a cross-validated {self.score}, {unseen}. "
+                f"Choosing the arm inside each split gives {self.score}, {tested} {unseen}. "
                 f"'{self.winner.arm}' wins on validation overall, and was refitted on all the data."
             )
-        return f"'{self.winner.arm}' {chosen}, with {tested} result of {self.score}, {unseen}.{refit}"
+        return f"{chosen} {self.score}, {tested} {unseen}.{refit}"
 
     @property
     def sentences(self) -> list[str]:

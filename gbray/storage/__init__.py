@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -34,11 +34,12 @@ def resolve(uri: str, base: str = ".") -> str:
     return os.path.normpath(Path(base).absolute() / Path(uri).expanduser())
 
 
-def read(uri: str) -> bytes:
-    """Raises FileNotFoundError when nothing is there."""
-    if not is_s3(uri):
-        return Path(uri).read_bytes()
-    return s3.request("get_object", uri)["Body"]
+def read(uri: str, admit: Callable[[int], None] = lambda size: None) -> bytes:
+    """Raises FileNotFoundError when nothing is there. `admit` gets the size first, and may refuse it by raising."""
+    if is_s3(uri):
+        return s3.request("get_object", uri, admit)["Body"]
+    admit(Path(uri).stat().st_size)
+    return Path(uri).read_bytes()
 
 
 def exists(uri: str) -> bool:

@@ -1,7 +1,7 @@
 """Requests to S3, whose failures get the types that a local disk's have."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -16,13 +16,15 @@ _LIKE_A_DISK = {403: PermissionError, 404: FileNotFoundError, 412: FileExistsErr
 _PASSING = (408, 409, 429, 502, 503, 504)
 
 
-def request(operation: str, uri: str, **options: Any) -> dict[str, Any]:
-    """boto3's answer for one object, with any body read."""
+def request(operation: str, uri: str, admit: Callable[[int], None] | None = None, **options: Any) -> dict[str, Any]:
+    """boto3's answer for one object, with any body read, once `admit` has seen its size."""
     bucket, key = _split(uri)
 
     def send() -> dict[str, Any]:
         with _translated(writes=operation == "put_object"):
             answer = getattr(_client(), operation)(Bucket=bucket, Key=key, **options)
+            if admit:
+                admit(answer["ContentLength"])
             return answer | ({"Body": answer["Body"].read()} if "Body" in answer else {})
 
     return outlast(send)

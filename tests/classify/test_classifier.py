@@ -13,6 +13,7 @@ from gbray.classify.task import ClassifyTask
 from gbray.contract import Job
 from gbray.data.dataset import DataError, Dataset
 from gbray.errors import InputError
+from gbray.training.stack import ImageStack
 from gbray.training.weights import load_matching
 
 TASK = ClassifyTask()
@@ -83,7 +84,9 @@ def test_preprocessing_crops_scales_and_equalises():
 
 def test_balanced_weights_give_each_class_the_same_total():
     labels = torch.tensor([0, 0, 0, 1])
-    lesson = ClassifyLesson((torch.zeros(4, 1, 8, 8), labels), None, 2, ClassifyParams())
+    lesson = ClassifyLesson(
+        (ImageStack(np.zeros((4, 8, 8), np.uint8), torch.device("cpu")), labels), None, 2, ClassifyParams()
+    )
     assert lesson.class_weights.tolist() == pytest.approx([2 / 3, 2])
 
 

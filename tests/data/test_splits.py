@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gbray.data.copies import fingerprints, link_patients, matches_any, thumbnail
+from gbray.data.copies import fingerprints, link_patients, matches_any, tie_copies
 from gbray.data.dataset import DataError, Dataset, Sample
 from gbray.data.images import resize
+from gbray.data.likeness import thumbnail
 from gbray.data.splits import SplitOptions, Splitter
 from gbray.errors import InputError
 
@@ -114,8 +115,10 @@ def test_ids_that_differ_in_case_or_unicode_form_stay_together():
 
 def test_a_resized_copy_under_another_id_is_linked_and_nothing_else(phantoms):
     first = phantoms.samples[0]
-    copy = replace(first, patient="other", digest="other", thumbnail=thumbnail(resize(first.pixels(), 320, 256)))
-    groups = link_patients([*phantoms.samples, copy])
+    copy = replace(
+        first, patient="other", file="other", digest="other", thumbnail=thumbnail(resize(first.pixels(), 320, 256))
+    )
+    groups = link_patients(tie_copies([*phantoms.samples, copy])[0])
     assert groups[0] == groups[-1]
     assert len(set(groups)) == 30
     assert np.flatnonzero(matches_any(fingerprints(phantoms.samples), fingerprints([copy]))).tolist() == [0]

@@ -65,6 +65,11 @@ def test_the_model_flags_a_bag_unlike_its_own(study):
     assert summary.unfamiliar < 0.1
 
 
+def test_evaluating_on_a_table_leaves_out_the_bags_that_were_learned(study, tmp_path):
+    summary = gbray.evaluate(study[2] / "model", table(tmp_path / "more.csv", 1.3, bags=150))
+    assert (summary.left_out, summary.images) == (120, 30)
+
+
 def test_the_report_stands_alone_and_the_card_describes_the_version(study):
     summary, _, out = study
     page = (out / "report.html").read_text()

@@ -1,0 +1,86 @@
+"""The zoom curriculum against plain training at equal compute, on breast-lesions-usg and then on busi.
+
+The curriculum's variants are chosen among on validation scores alone. Only the best is tested, beside plain training.
+Stages are kept in `build/benchmarks`, so an interrupted run goes on.
+"""
+
+import os
+import time
+from statistics import fmean, stdev
+
+import torch
+
+import gbray
+from benchmarks.common import BUILD, breast_study, data_folder, parse_arguments
+from gbray.contract import Job
+from gbray.study.chains import make_chain
+from gbray.study.inputs import gather_inputs
+from gbray.study.spec import parse_study
+from gbray.study.stages import Record, StageStore
+
+CHOOSING_SEEDS, SEEDS = 3, 5
+
+
+def curriculum(size, epochs, full_epochs, jitter=0, replay=0):
+    zooms = [{"view": f"zoom{factor}", "image_size": size, "epochs": epochs} for factor in (2, 3, 4)]
+    return {"curriculum": [*zooms, {"view": "full", "epochs": full_epochs}], "jitter": jitter, "replay": replay}
+
+
+PLAIN = {"plain": {"epochs": 24}}
+VARIANTS = {
+    "as in the paper": curriculum(128, 2, 17),
+    "smaller inputs": curriculum(96, 3, 17),
+    "smaller inputs and jitter": curriculum(96, 3, 17, jitter=0.8),
+    "all three": curriculum(96, 3, 17, jitter=0.8, replay=0.3),
+}
+
+
+def validate(inputs, arm, seeds):
+    """Trains as a study would, but tests nothing, and counts CPU time so that other work does not tilt the count."""
+    store, dataset, scores, seconds = StageStore(inputs.study.storage), inputs.dataset, [], 0
+    (split,), (initial,) = inputs.splits, inputs.initial.values()
+    for seed in range(seeds):
+        for stage in make_chain(inputs, arm, split, 0, seed, {}).stages:
+            if not store.record(stage.key):
+                given = dataset.take(split.train), dataset.take(split.val), initial
+                parent, started = stage.parent and store.weights(stage.parent), time.process_time()
+                found = vars(inputs.study.method.fit(Job(stage.step, seed, inputs.classes, *given, parent)))
+                weights, spent = found.pop("weights"), time.process_time() - started
+                store.commit(stage.key, Record(time.time(), spent, weights.settings, **found), weights)
+            seconds += store.record(stage.key).seconds
+        scores.append(store.record(stage.key).val["map50"])
+    print(f"{arm}, {seeds} seeds: val mAP50 {spread(scores)}, {seconds / seeds:.0f} core-seconds each", flush=True)
+    return fmean(scores)
+
+
+def spread(values):
+    return f"{fmean(values):.3f} (SD {stdev(values):.3f})"
+
+
+def main():
+    parse_arguments(__doc__)
+    torch.set_num_threads(1)
+    os.environ |= {"GBRAY_HOME": str(BUILD / "curriculum"), "MLFLOW_TRACKING_URI": ""}
+    study = breast_study(params={"image_size": 128}, storage=os.environ["GBRAY_HOME"])
+    inputs = gather_inputs(parse_study(study | {"arms": PLAIN | VARIANTS}))
+    inputs.study.method.warm_up()
+    scores = {arm: validate(inputs, arm, CHOOSING_SEEDS) for arm in PLAIN | VARIANTS}
+    best = max(VARIANTS, key=scores.get)
+    arms = PLAIN | {best: VARIANTS[best]}
+    for arm in arms:
+        validate(inputs, arm, SEEDS)
+    summary = gbray.run(**study, arms=arms, seeds=SEEDS, out=BUILD / "curriculum/out")
+    print(*summary.seed_table(), *summary.sentences, sep="\n")
+
+    arm, results = summary.winner.arm, []
+    for seed in range(SEEDS):
+        model = f"{gbray.run(**study, arms={arm: arms[arm]}, seeds=[seed]).out}/model"
+        results.append(gbray.evaluate(model, data_folder("busi"), "data.patient=none"))
+        print(f"Seed {seed}: {results[-1].verdict} Report: {results[-1].out}", flush=True)
+    for name in ("map50", "recall", "specificity"):
+        print(f"'{arm}' on busi: {name} {spread([one.test[name]['value'] for one in results])}")
+    print(f"Unfamiliar: {fmean(one.unfamiliar for one in results):.2f}; left out: {results[0].left_out}")
+
+
+if __name__ == "__main__":
+    main()
