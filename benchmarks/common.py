@@ -13,6 +13,7 @@ from gbray.training.allocator import ALLOCATOR_SETTINGS
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build/benchmarks"
+BIN = Path(sys.executable).parent
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -29,16 +30,23 @@ def breast_study(**settings: Any) -> dict[str, Any]:
     )
 
 
-def parse_arguments(description: str | None) -> argparse.Namespace:
+def parse_arguments(description: str | None, device: bool = False) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--short", action="store_true", help="the quick form that `make bench` runs")
+    if device:
+        parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     return parser.parse_args()
+
+
+def plain_environment(device: str | None = None) -> dict[str, str]:
+    """A user's, without gbray's allocator settings, and with the GPUs hidden when the device is the CPU."""
+    plain = {name: value for name, value in os.environ.items() if name not in ALLOCATOR_SETTINGS}
+    return plain | ({"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {})
 
 
 def in_fresh_process(module: str, function: str, allocator: bool, **arguments: Any) -> Any:
     """Call a function alone in a new process, with or without gbray's allocator settings, on all the cores."""
-    environment = {name: value for name, value in os.environ.items() if name not in ALLOCATOR_SETTINGS}
-    environment |= (ALLOCATOR_SETTINGS if allocator else {}) | {"OMP_NUM_THREADS": str(CORES)}
+    environment = plain_environment() | (ALLOCATOR_SETTINGS if allocator else {}) | {"OMP_NUM_THREADS": str(CORES)}
     code = f"import json, sys, {module} as m; print(); print(json.dumps(m.{function}(**json.loads(sys.argv[1]))))"
     command = [sys.executable, "-c", code, json.dumps(arguments)]
     done = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)

@@ -23,7 +23,7 @@ from gbray.detect.views import lesion_boxes
 from gbray.training.weights import to_arrays
 
 
-def write_yolo_tree(problem: Problem, folder: Path) -> Path:
+def write_yolo_tree(problem: Problem, folder: Path) -> None:
     for side, samples in (("train", problem.train), ("val", problem.val)):
         for kind in ("images", "labels"):
             (folder / kind / side).mkdir(parents=True)
@@ -33,35 +33,39 @@ def write_yolo_tree(problem: Problem, folder: Path) -> Path:
             shares = vendor.xyxy2xywh(boxes[:, :4]) / (pixels.shape[1::-1] * 2)
             lines = [f"{kind:.0f} {' '.join(map(str, box))}" for kind, box in zip(boxes[:, 4], shares, strict=True)]
             (folder / "labels" / side / f"{number}.txt").write_text("\n".join(lines))
-    description = {"path": str(folder), "train": "images/train", "val": "images/val", "names": [*problem.classes.names]}
+    description = {"train": "images/train", "val": "images/val", "names": [*problem.classes.names]}
     (folder / "data.yaml").write_text(yaml.safe_dump(description))
-    return folder / "data.yaml"
 
 
-def run_stock(seed: int, epochs: int) -> dict[str, float]:
+def stock_trainer(network: Any, folder: Path, threads: int, **settings: Any) -> Any:
     from ultralytics.models.yolo.detect import DetectionTrainer
     from ultralytics.utils import SETTINGS, USER_CONFIG_DIR
 
     SETTINGS.update({name: False for name, value in SETTINGS.items() if value is True})
     (USER_CONFIG_DIR / "Arial.ttf").touch()  # Or it would download the font for the plots that are off.
-    problem = Problem(seed, epochs)
-    marks: list[float] = []
 
     class Trainer(DetectionTrainer):
         def get_model(self, *args: Any, **kwargs: Any) -> Any:
-            return problem.network
+            return network
 
         def final_eval(self) -> None:
             pass
 
+    shared = {"model": "yolo11n.yaml", "data": str(folder / "data.yaml"), "project": str(folder), "imgsz": IMAGE_SIZE}
+    trainer = Trainer(overrides=shared | {"batch": 16, "nbs": 16, "cache": "ram", "plots": False} | settings)
+    trainer.add_callback("on_train_epoch_start", lambda _: torch.set_num_threads(threads))
+    return trainer
+
+
+def run_stock(seed: int, epochs: int) -> dict[str, float]:
+    problem = Problem(seed, epochs)
+    marks: list[float] = []
     with tempfile.TemporaryDirectory() as scratch:
-        settings = {"model": "yolo11n.yaml", "data": str(write_yolo_tree(problem, Path(scratch))), "project": scratch}
-        settings |= {"epochs": epochs, "imgsz": IMAGE_SIZE, "seed": seed, "device": "cpu", "batch": 16, "nbs": 16}
+        write_yolo_tree(problem, Path(scratch))
         # A timing run of a few epochs keeps the mosaic that all but the last ten of a long run have.
-        settings |= {"cache": "ram", "plots": False, "close_mosaic": 10 if epochs > 10 else 0}
+        settings = {"epochs": epochs, "seed": seed, "device": "cpu", "close_mosaic": 10 if epochs > 10 else 0}
         started = time.perf_counter()
-        trainer = Trainer(overrides=settings)
-        trainer.add_callback("on_train_epoch_start", lambda _: torch.set_num_threads(CORES))
+        trainer = stock_trainer(problem.network, Path(scratch), CORES, **settings)
         trainer.add_callback("on_train_epoch_start", lambda _: marks.append(time.perf_counter()))
         trainer.train()
         marks.append(time.perf_counter())

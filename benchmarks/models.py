@@ -5,9 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.common import BUILD, ROOT, data_folder
+from benchmarks.common import BIN, BUILD, ROOT, data_folder
 
-BIN = Path(sys.executable).parent
 _PAPER_CNN = ["params.model=paper-cnn", "params.image_size=224", "params.epochs=6", "params.lr=0.001"]
 _RECIPES = {
     "paper-cnn": ("gallbladder-ultrasound", ".", ["task=classify", *_PAPER_CNN]),

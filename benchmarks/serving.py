@@ -7,69 +7,16 @@ import asyncio
 import base64
 import json
 import os
-import signal
-import socket
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import contextmanager
-from itertools import cycle
 
-import aiohttp
-import numpy as np
-import requests
 from urllib3 import encode_multipart_formdata
 
-import gbray
-from benchmarks.common import CORES, ROOT, meets, parse_arguments
-from benchmarks.models import BIN, images_of, model_folder
-from gbray.tracking import registry
-from gbray.tracking.store import artifact_root, open_client
-from gbray.training.allocator import ALLOCATOR_SETTINGS
+from benchmarks.common import BIN, CORES, meets, parse_arguments
+from benchmarks.models import images_of
+from benchmarks.service import load, register, server
 
 CALLERS = 16
-
-
-@contextmanager
-def server(command, health, **environment):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    plain = {name: value for name, value in os.environ.items() if name not in ALLOCATOR_SETTINGS}
-    environment = plain | environment | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen([*command, "--port", str(port)], env=environment, cwd=ROOT, process_group=0, **quiet)
-    try:
-        while not answers(f"http://127.0.0.1:{port}{health}"):
-            if process.poll() is not None:
-                sys.exit(f"{command[0]} did not start")
-            time.sleep(0.3)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-
-
-def answers(url):
-    try:
-        return requests.get(url, timeout=60).ok
-    except requests.ConnectionError:
-        return False
-
-
-async def load(url, bodies, callers, seconds):
-    """Requests a second, and the 95th percentile of their milliseconds."""
-    times, turns, started = [], cycle(bodies), time.perf_counter()
-
-    async def call(session):
-        while (sent := time.perf_counter()) < started + seconds:
-            body, kind = next(turns)
-            async with session.post(url, data=body, headers={"Content-Type": kind}) as response:
-                await response.read()
-            times.append(time.perf_counter() - sent)
-
-    async with aiohttp.ClientSession(raise_for_status=True) as session:
-        await asyncio.gather(*(call(session) for _ in range(callers)))
-    return len(times) / (time.perf_counter() - started), 1000 * np.percentile(times, 95)
 
 
 async def measure(title, url, bodies, seconds, beside=None):
@@ -87,12 +34,10 @@ async def measure(title, url, bodies, seconds, beside=None):
 
 
 def ours(files, seconds):
-    client = open_client()
-    run_id = client.create_run(client.create_experiment("serving", artifact_root())).info.run_id
-    registry.register(client, run_id, gbray.load(model_folder("classifier")).with_card(name="m"), "", {}, [])
+    register("classifier")
     bodies = [encode_multipart_formdata({"image": ("image", content)}) for content in files]
-    with server([BIN / "gbray", "serve"], "/healthz") as url:
-        predict, explain = (f"{url}/v1/models/m/{action}" for action in ("predict", "explain"))
+    with server([BIN / "gbray", "serve"], "/healthz") as (url, _):
+        predict, explain = (f"{url}/v1/models/classifier/{action}" for action in ("predict", "explain"))
         alone = asyncio.run(measure("gbray", predict, bodies, seconds))
         return alone, asyncio.run(measure("gbray beside explanations", predict, bodies, seconds, explain))
 
@@ -111,7 +56,10 @@ def peers(folder, files, seconds):
         bodies, tried = [(json.dumps(document).encode(), "application/json") for document in own], []
         for workers in (1, CORES):
             command = [BIN / "mlflow", "models", "serve", "-m", f"{folder}/{form}", "--env-manager", "local"]
-            with server([*command, "--workers", str(workers)], "/ping", OMP_NUM_THREADS=str(CORES // workers)) as url:
+            with server([*command, "--workers", str(workers)], "/ping", OMP_NUM_THREADS=str(CORES // workers)) as (
+                url,
+                _,
+            ):
                 title = f"MLflow, {form}, {workers} workers"
                 tried.append(asyncio.run(measure(title, f"{url}/invocations", bodies, seconds))[CALLERS])
         best[form] = max(tried)

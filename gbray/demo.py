@@ -1,7 +1,5 @@
-"""`gbray demo`: a curriculum study on generated phantoms, from random weights and with no network."""
+"""`gbray demo`: a study of each task on generated phantoms, from random weights and with no network."""
 
-import csv
-import io
 from pathlib import Path
 from typing import Any
 
@@ -9,52 +7,59 @@ import cv2
 import numpy as np
 
 from gbray import storage
-from gbray.data.images import as_rgb, encode_png, read_image
-from gbray.data.phantoms import write_phantoms
+from gbray.data.images import as_rgb, encode_png, resize
+from gbray.data.phantoms import LABELS, LESIONS, phantom, write_phantoms
 from gbray.model import Model
 
 _SUBJECTS = 60
-_COLUMNS, _ROWS, _ENLARGE = 4, 2, 2
+_SHOWN, _ENLARGE = 4, 1.5
 _COLOURS = {"cyst": (90, 200, 255), "mass": (255, 170, 60)}
+_ZOOMS = [{"view": f"zoom{factor}", "epochs": 10} for factor in (2, 3, 4)]
+_LOOP = {"weights": "none", "image_size": 96, "epochs": 12, "batch_size": 8}
+_STUDIES: dict[str, dict[str, Any]] = {
+    "detect": {
+        "params": _LOOP | {"model": "yolov5n", "lr": 0.004, "augment": {"mosaic": 0, "scale": 0.3}},
+        "arms": {"curriculum": {"curriculum": [*_ZOOMS, "full"]}, "plain": {"epochs": 42}},
+    },
+    "classify": {
+        "params": _LOOP | {"model": "paper-cnn", "equalize": "none"},
+        "search": {"lr": {"loguniform": [5e-4, 5e-3]}},
+        "trials": 4,
+    },
+    "mil": {
+        "params": {"features": "paper", "patch_size": 16},
+        "arms": {"mi-vbgmm": {"method": "mi-vbgmm", "grid": {"components": 4}}, "mean": {"method": "mean-logistic"}},
+        "split": {"folds": 3},
+    },
+}
 
 
-def phantom_folder() -> Path:
-    return storage.home() / "phantoms"
+def phantom_folder(task: str) -> Path:
+    return storage.home() / "phantoms" / task
 
 
-def demo_study() -> dict[str, Any]:
-    zooms = [{"view": f"zoom{factor}", "epochs": 10} for factor in (2, 3, 4)]
-    params = {
-        "model": "yolov5n",
-        "weights": "none",
-        "image_size": 96,
-        "epochs": 12,
-        "lr": 0.004,
-        "batch_size": 8,
-    }
-    return {
-        "name": "phantoms",
-        "task": "detect",
-        "data": str(write_phantoms(phantom_folder(), _SUBJECTS)),
-        "params": params | {"augment": {"mosaic": 0, "scale": 0.3}},
-        "arms": {"curriculum": {"curriculum": [*zooms, "full"]}, "plain": {"epochs": 42}},
-    }
+def demo_study(task: str) -> dict[str, Any]:
+    """Only the detector has a use for phantoms without a lesion."""
+    manifest = write_phantoms(phantom_folder(task), _SUBJECTS, labels=LABELS if task == "detect" else LESIONS)
+    return {"name": f"phantoms-{task}", "task": task, "data": str(manifest), **_STUDIES[task]}
 
 
-def draw_detections(out: str) -> str:
-    """Write the winner's boxes on the first test phantoms to `out`, and give the picture's path."""
-    rows = csv.DictReader(io.StringIO(storage.read(f"{out}/split.csv").decode()))
-    names = [row["image"] for row in rows if row["split"] == "test"][::2][: _COLUMNS * _ROWS]
-    images = [read_image((phantom_folder() / name).read_bytes()) for name in names]
-    tiles = []
-    for image, prediction in zip(images, Model.load(f"{out}/model").predict_many(images), strict=True):
-        tile = cv2.resize(as_rgb(image), None, fx=_ENLARGE, fy=_ENLARGE)
-        for found in prediction.detections or ():
+def draw_answers(out: str) -> str:
+    """Write the winner's answers on new phantoms, above their explanations, to `out`. Gives the picture's path."""
+    model, random, columns = Model.load(f"{out}/model"), np.random.default_rng(1), []
+    for number in range(_SHOWN):
+        pixels, mask = phantom(LESIONS[number % len(LESIONS)], random)
+        explained = model.explain(pixels, mask if model.predictor.needs_region else None, alpha=0.55)
+        size = round(pixels.shape[1] * _ENLARGE), round(pixels.shape[0] * _ENLARGE)
+        said, plain = explained.prediction, resize(as_rgb(pixels), *size)
+        for found in said.detections or ():
             x0, y0, x1, y1 = (round(corner * _ENLARGE) for corner in found.box)
-            cv2.rectangle(tile, (x0, y0), (x1, y1), _COLOURS[found.label], 2)
-            caption = f"{found.label} {found.score:.2f}"
-            cv2.putText(tile, caption, (x0, y0 - 6), cv2.FONT_HERSHEY_SIMPLEX, 0.55, _COLOURS[found.label], 2)
-        tiles.append(np.pad(tile, ((2, 2), (2, 2), (0, 0))))
-    sheet = np.vstack([np.hstack(tiles[start : start + _COLUMNS]) for start in range(0, len(tiles), _COLUMNS)])
-    storage.write(f"{out}/phantoms.png", encode_png(sheet))
+            cv2.rectangle(plain, (x0, y0), (x1, y1), _COLOURS[found.label], 2)
+        if said.label in _COLOURS:
+            plain[:24] //= 4
+            caption = f"{said.label} {said.probabilities[said.label]:.2f}"
+            cv2.putText(plain, caption, (6, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.55, _COLOURS[said.label])
+        tiles = [np.pad(tile, ((1, 1), (1, 1), (0, 0))) for tile in (plain, resize(explained.overlay, *size))]
+        columns.append(np.vstack(tiles))
+    storage.write(f"{out}/phantoms.png", encode_png(np.hstack(columns)))
     return f"{out}/phantoms.png"

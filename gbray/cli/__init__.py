@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -21,13 +21,18 @@ app.add_typer(store.commands)
 
 
 @app.command()
-def demo(out: Out = None) -> None:
-    """Run a whole curriculum study on generated phantoms."""
-    from gbray.demo import demo_study, draw_detections, phantom_folder
+def demo(
+    task: Annotated[Literal["detect", "classify", "mil", "all"], typer.Argument()] = "detect", out: Out = None
+) -> None:
+    """Run a whole study on generated phantoms: of the detector, of another task, or of all three."""
+    from gbray.demo import demo_study, draw_answers, phantom_folder
+    from gbray.tasks import TASKS
 
-    summary = gbray.run(out=out, **demo_study())
-    _show(summary, shlex.quote(str(phantom_folder() / "phantom-000.png")))
-    print(f"The detector's boxes on test phantoms: {draw_detections(summary.out)}")
+    for name in TASKS if task == "all" else [task]:
+        summary = gbray.run(out=f"{out}/{name}" if out and task == "all" else out, **demo_study(name))
+        files = (shlex.quote(f"{phantom_folder(name)}/phantom-000{ending}.png") for ending in ("", "_mask"))
+        _show(summary, *files)
+        print(f"Its answers and explanations on new phantoms: {draw_answers(summary.out)}")
 
 
 @app.command()
@@ -36,8 +41,7 @@ def run(
     out: Out = None,
 ) -> None:
     """Run a study, or resume it, and register its winner. For example: gbray run task=detect data=PATH"""
-    summary = gbray.run(*arguments or (), out=out)
-    _show(summary, "IMAGE --mask FILE" if summary.task == "mil" or summary.winner.params.get("crop") else "IMAGE")
+    _show(gbray.run(*arguments or (), out=out), "IMAGE", "FILE")
 
 
 @app.command()
@@ -55,7 +59,8 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     run_ui(port)
 
 
-def _show(summary: "Summary", image: str) -> None:
+def _show(summary: "Summary", image: str, mask: str) -> None:
+    image += f" --mask {mask}" if summary.task == "mil" or summary.winner.params.get("crop") else ""
     print("\nEach arm's test figures, as means over its seeds:")
     print_table(summary.table())
     name, version = shlex.quote(summary.name), summary.model_uri.rpartition("/")[2]

@@ -8,7 +8,8 @@ import numpy as np
 from gbray.data.images import encode_png
 from gbray.data.tables import to_csv
 
-LABELS = ("cyst", "mass", "cyst", "mass", "clear")
+LESIONS = ("cyst", "mass")
+LABELS = (*LESIONS, *LESIONS, "clear")
 
 
 def phantom(
@@ -37,13 +38,13 @@ def phantom(
     return (125 * (echo * speckle / speckle.mean()) ** 0.6).clip(0, 255).astype(np.uint8), mask
 
 
-def write_phantoms(folder: Path, subjects: int, seed: int = 0) -> Path:
+def write_phantoms(folder: Path, subjects: int, seed: int = 0, labels: tuple[str, ...] = LABELS) -> Path:
     """Write two phantoms a subject, with masks, and give the path of their manifest."""
     random = np.random.default_rng(seed)
     folder.mkdir(parents=True, exist_ok=True)
     rows = []
     for number in range(2 * subjects):
-        label, name = LABELS[number // 2 % len(LABELS)], f"phantom-{number:03}"
+        label, name = labels[number // 2 % len(labels)], f"phantom-{number:03}"
         pixels, mask = phantom(label, random)
         (folder / f"{name}.png").write_bytes(encode_png(pixels))
         (folder / f"{name}_mask.png").write_bytes(encode_png(mask))

@@ -1,8 +1,10 @@
 """Where Ray Serve listens, which it tells and lets us set only through its internals."""
 
 import ray
+import requests
 from ray._common.network_utils import build_address
 from ray._common.tls_utils import add_port_to_grpc_server
+from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 from ray.serve._private import replica
 from ray.serve.context import _get_global_client
 
@@ -19,8 +21,13 @@ def listen_on_own_address() -> None:
     replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, address)
 
 
-def metrics_url() -> str:
-    """Of Ray's Prometheus exporter on this node."""
+def node_metrics() -> bytes:
+    """From Ray's Prometheus exporter on this node."""
     here = ray.get_runtime_context().get_node_id()
     (node,) = (node for node in ray.nodes() if node["NodeID"] == here)
-    return f"http://{build_address(node['NodeManagerAddress'], node['MetricsExportPort'])}/metrics"
+    url = f"http://{build_address(node['NodeManagerAddress'], node['MetricsExportPort'])}/metrics"
+    with requests.Session() as session:
+        session.trust_env = False  # A proxy would not find this node.
+        answer = session.get(url, headers=get_auth_headers_if_auth_enabled({}), timeout=10)
+    answer.raise_for_status()
+    return answer.content

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import requests
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import FileResponse, JSONResponse, Response
 from pydantic import Field
@@ -20,7 +19,7 @@ from gbray.options import Options
 from gbray.serving import feedback
 from gbray.serving.access import CHALLENGE, Guard, has_key
 from gbray.serving.forms import describe_form, read_form
-from gbray.serving.network import metrics_url
+from gbray.serving.network import node_metrics
 from gbray.serving.replicas import Refusal, Upload
 
 RETRY_SECONDS = 2
@@ -98,9 +97,7 @@ def make_api(predictions: DeploymentHandle, explanations: DeploymentHandle, key:
     @api.get("/metrics")
     def metrics() -> Response:
         """Ray's Prometheus metrics for this node, with gbray's among them."""
-        with requests.Session() as session:
-            session.trust_env = False  # A proxy would not find this node.
-            return Response(session.get(metrics_url(), timeout=10).content, media_type="text/plain; version=0.0.4")
+        return Response(node_metrics(), media_type="text/plain; version=0.0.4")
 
     @api.get("/", include_in_schema=False)
     async def review_page() -> Response:

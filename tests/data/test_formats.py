@@ -40,7 +40,7 @@ def yolo(folder, samples):
     for number, one in enumerate(samples):
         put(folder / "images" / side_of(number) / one.name, bytes(one.content))
         lines = [
-            f"{NAMES.index(label)} {(x0 + x1) / 320:.6f} {(y0 + y1) / 256:.6f} {(x1 - x0) / 160:.6f} {(y1 - y0) / 128:.6f}"
+            f"{NAMES.index(label)} {(x0 + x1) / 320} {(y0 + y1) / 256} {(x1 - x0) / 160} {(y1 - y0) / 128}"
             for (x0, y0, x1, y1), label in one.marks
         ]
         put(folder / "labels" / side_of(number) / one.name.replace(".png", ".txt"), "\r\n".join(lines))

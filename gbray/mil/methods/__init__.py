@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gbray.errors import InputError, suggest
-from gbray.mil.methods.base import BagClassifier
 
-__all__ = ["METHODS", "BagClassifier", "Method", "make_method"]
+if TYPE_CHECKING:
+    from gbray.mil.methods.base import BagClassifier
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ METHODS = {
 }
 
 
-def make_method(name: str, **params: Any) -> BagClassifier:
+def make_method(name: str, **params: Any) -> "BagClassifier":
     """An unfitted estimator. Its module is imported only now, so that torch loads only for the methods that use it."""
     if name not in METHODS:
         raise InputError(f"Unknown method '{name}'. {suggest(name, METHODS)}")
