@@ -1,7 +1,8 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-BENCHMARKS := detector_loop paper_cnn patch_features mil_svm mil_folds mil_accuracy scheduler
+BENCHMARKS := detector_loop paper_cnn patch_features mil_svm mil_folds mil_accuracy audit explanations pointing serving \
+	simulations shuffled_labels unfamiliar scheduler overhead width memory
 
 .PHONY: install demo test test-cluster lint bench
 
@@ -10,6 +11,8 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@# The reference for Grad-CAM would bring a second OpenCV over the first.
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps grad-cam ttach
 	touch $@
 
 demo: $(INSTALLED)

@@ -12,7 +12,9 @@ import torch
 
 import gbray
 from benchmarks.common import BUILD, breast_study, data_folder, parse_arguments
-from gbray.contract import Job
+from gbray.contract import Job, Verdict
+from gbray.evaluation.comparisons import compare
+from gbray.report.testing import Case, Scorer
 from gbray.study.chains import make_chain
 from gbray.study.inputs import gather_inputs
 from gbray.study.spec import parse_study
@@ -37,7 +39,7 @@ VARIANTS = {
 
 def validate(inputs, arm, seeds):
     """Trains as a study would, but tests nothing, and counts CPU time so that other work does not tilt the count."""
-    store, dataset, scores, seconds = StageStore(inputs.study.storage), inputs.dataset, [], 0
+    store, dataset, records, seconds = StageStore(inputs.study.storage), inputs.dataset, [], 0
     (split,), (initial,) = inputs.splits, inputs.initial.values()
     for seed in range(seeds):
         for stage in make_chain(inputs, arm, split, 0, seed, {}).stages:
@@ -48,9 +50,25 @@ def validate(inputs, arm, seeds):
                 weights, spent = found.pop("weights"), time.process_time() - started
                 store.commit(stage.key, Record(time.time(), spent, weights.settings, **found), weights)
             seconds += store.record(stage.key).seconds
-        scores.append(store.record(stage.key).val["map50"])
+        records.append(store.record(stage.key))
+    scores = [record.val["map50"] for record in records]
     print(f"{arm}, {seeds} seeds: val mAP50 {spread(scores)}, {seconds / seeds:.0f} core-seconds each", flush=True)
-    return fmean(scores)
+    return records
+
+
+def compare_on_validation(inputs, records):
+    """As a study compares arms on its test set. It does not allow for the choice among the variants."""
+    val = inputs.splits[0].val
+    scorer, arms = Scorer(inputs.study.method, inputs.classes, inputs.dataset, val), {}
+    for arm, own in records.items():
+        cases = [
+            Case(index, Verdict.from_json(verdict), None, seed)
+            for seed, record in enumerate(own)
+            for index, verdict in zip(val, record.verdicts, strict=True)
+        ]
+        arms[arm] = {seed: metrics["map50"] for seed, metrics in scorer.by_seed(cases).items()}
+    (one,) = compare(scorer.resampling, "map50", arms, reference="plain", training_share=None)
+    print(f"On validation: {one.difference:+.3f} ({one.low:+.3f} to {one.high:+.3f}), {one.outcome}", flush=True)
 
 
 def spread(values):
@@ -64,11 +82,10 @@ def main():
     study = breast_study(params={"image_size": 128}, storage=os.environ["GBRAY_HOME"])
     inputs = gather_inputs(parse_study(study | {"arms": PLAIN | VARIANTS}))
     inputs.study.method.warm_up()
-    scores = {arm: validate(inputs, arm, CHOOSING_SEEDS) for arm in PLAIN | VARIANTS}
-    best = max(VARIANTS, key=scores.get)
+    records = {arm: validate(inputs, arm, CHOOSING_SEEDS) for arm in PLAIN | VARIANTS}
+    best = max(VARIANTS, key=lambda arm: fmean(record.val["map50"] for record in records[arm]))
     arms = PLAIN | {best: VARIANTS[best]}
-    for arm in arms:
-        validate(inputs, arm, SEEDS)
+    compare_on_validation(inputs, {arm: validate(inputs, arm, SEEDS) for arm in arms})
     summary = gbray.run(**study, arms=arms, seeds=SEEDS, out=BUILD / "curriculum/out")
     print(*summary.seed_table(), *summary.sentences, sep="\n")
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from benchmarks.common import BIN, BUILD, ROOT, data_folder
 
 _PAPER_CNN = ["params.model=paper-cnn", "params.image_size=224", "params.epochs=6", "params.lr=0.001"]
+_DETECTOR = [ROOT / "jobs/breast-lesions-usg.yaml", "params.epochs=20"]
 _RECIPES = {
     "paper-cnn": ("gallbladder-ultrasound", ".", ["task=classify", *_PAPER_CNN]),
     "classifier": ("gallbladder-ultrasound", ".", ["task=classify"]),
     "busi-classifier": ("busi", ".", ["task=classify", "data.patient=none", "params.crop=false"]),
-    "detector": ("breast-lesions-usg", "BrEaST-Lesions_USG-images_and_masks", [ROOT / "jobs/breast-lesions-usg.yaml"]),
+    "detector": ("breast-lesions-usg", "BrEaST-Lesions_USG-images_and_masks", _DETECTOR),
     "mil": ("gallbladder-vascularity", ".", ["task=mil"]),
 }
 

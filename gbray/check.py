@@ -16,6 +16,13 @@ from gbray.errors import InputError
 from gbray.options import parse
 from gbray.task import Task
 
+_MOST_NAMED_CLASSES = 3
+# These "classes" are often patients' names, which a study's log must not show.
+_TOO_MANY_CLASSES = (
+    "Too few patients for the split, in many classes, which gbray check counts. If the top folders or the labels are "
+    "patients, lay the files out as class/patient/image, or give a manifest."
+)
+
 
 @dataclass(frozen=True)
 class Checkup:
@@ -111,6 +118,8 @@ def too_few_patients(task: Task[Any], dataset: Dataset, classes: Classes, split:
                 f"Too few patients for the split: the {side} set{where} has {present[name]} of the class '{name}', "
                 f"which has {in_all[name]} in all. Add patients, merge the class with another, or leave it out."
             )
+    if len(causes) > _MOST_NAMED_CLASSES:
+        causes = {"many": _TOO_MANY_CLASSES}
     if not split.test:
         causes[""] = f"The test set{where} is empty. Add patients, or mark some as test in the split column."
     return [Problem(cause) for cause in causes.values()]

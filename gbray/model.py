@@ -21,6 +21,7 @@ from gbray.data.dataset import Sample
 from gbray.data.files import read_source
 from gbray.data.images import PIXEL_RULE, as_pixels, read_mask
 from gbray.data.scans import Scan
+from gbray.data.tables import folded
 from gbray.errors import InputError, suggest
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.familiarity import Familiarity
@@ -50,7 +51,7 @@ class Seen(Options):
     """Hashes of a table's bags, which have no picture."""
 
     def including(self, samples: Sequence[Sample]) -> "Seen":
-        patients = {*self.patients, *(self._hash(sample.patient) for sample in samples)}
+        patients = {*self.patients, *(self._hash(folded(sample.patient)) for sample in samples)}
         pictures = {*self.fingerprints, *(row.tobytes().hex() for row in fingerprints(samples))}
         bags = {*self.bags, *(self._hash(sample.digest) for sample in samples if sample.thumbnail is None)}
         known = {"patients": patients, "fingerprints": pictures, "bags": bags}
@@ -61,7 +62,7 @@ class Seen(Options):
 
     def patients_among(self, samples: Sequence[Sample]) -> set[int]:
         patients = set(self.patients)
-        return {index for index, sample in enumerate(samples) if self._hash(sample.patient) in patients}
+        return {index for index, sample in enumerate(samples) if self._hash(folded(sample.patient)) in patients}
 
     def pictures_among(self, samples: Sequence[Sample]) -> set[int]:
         """Near copies too."""

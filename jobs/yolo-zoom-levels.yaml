@@ -13,6 +13,9 @@ params:
   freeze: 0
   image_size: 640
   resize: letterbox
+  zoom_scale: 1
+  jitter: 0
+  replay: 0
   curriculum: [full]
   epochs: 200
   patience: null

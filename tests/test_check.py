@@ -93,7 +93,7 @@ def assert_no_copy_straddles(checkup):
 
 
 SHORTCUTS = {
-    "image size": lambda pixels: cv2.resize(pixels, (200, 160)),
+    "image size": lambda pixels: pixels[:, :128],
     "the border": lambda pixels: np.pad(pixels[:, 20:], ((0, 0), (20, 0))),
     "burned-in calipers and text": with_calipers,
     "the site": lambda pixels: pixels,

@@ -12,7 +12,7 @@ RUN apt-get update \
 WORKDIR /opt/gbray
 COPY . .
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir --constraint constraints.txt . "mlflow[auth]" psycopg2-binary \
+RUN pip install --no-cache-dir --constraint constraints.txt ".[server]" \
     && useradd --create-home --uid 1000 gbray \
     && echo '{}' > /home/gbray/ray_bootstrap_config.yaml \
     && install --directory --owner=gbray /home/gbray/.cache

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from gbray.data.dataset import Problem
@@ -14,6 +14,7 @@ SKIPPED = "the file is not an image, and is skipped"
 
 _MASK_ENDING = re.compile(r"_mask(_\d+)?$", re.IGNORECASE)
 _PARALLEL_ENDING = re.compile(r"[_-](mask|seg|segmentation|label|gt)([_-]?\d+)?$", re.IGNORECASE)
+_ANY_ENDING = re.compile(r"[_. -][^\W\d_]+[_-]?\d*$")
 _IMAGE_FOLDERS = {"images", "image", "imgs", "img"}
 _MASK_FOLDERS = {"masks", "mask", "labels", "annotations", "segmentations"}
 _UNREAD_SUFFIXES = (".gif", ".heic", ".webp", ".avi", ".mp4", ".mov", ".nii", ".nrrd", ".mha")
@@ -44,9 +45,11 @@ def read_folders(names: Iterable[str], root: str, source: Source) -> Listing:
             problems.append(Problem(SKIPPED, name, severity="note"))
     images = [file for file in files if not (file.in_masks or _MASK_ENDING.search(file.stem))]
     places = {image.place(image.stem) for image in images}
+    images = [one for one in images if not _extends(one, _PARALLEL_ENDING, places)]
+    places = {image.place(image.stem) for image in images}
     masks = defaultdict(list)
     for mask in sorted(set(files) - set(images), key=lambda file: file.name):
-        stems = [mask.stem, (_PARALLEL_ENDING if mask.in_masks else _MASK_ENDING).sub("", mask.stem)]
+        stems = [mask.stem, _PARALLEL_ENDING.sub("", mask.stem)]
         if place := next((mask.place(stem) for stem in stems if mask.place(stem) in places), None):
             masks[place].append(mask.name)
         else:
@@ -64,14 +67,19 @@ def read_folders(names: Iterable[str], root: str, source: Source) -> Listing:
             cause = "the image has no mask; add one, or set data.unannotated=negative if it shows no lesion"
             problems.append(Problem(cause, image.name))
         else:
-            entries.append(
-                Entry(image.name, label, "", below[0], own, split=image.split, maybe_other=image.maybe_other)
-            )
+            entry = Entry(image.name, label, "", below[0], own, split=image.split, maybe_other=image.maybe_other)
+            entries.append(replace(entry, maybe_mask=_extends(image, _ANY_ENDING, places)))
     return Listing(root, entries, problems)
 
 
 def has_image_name(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
+
+
+def _extends(file: _File, ending: re.Pattern[str], places: set[tuple[str, ...]]) -> bool:
+    """Whether its name is that of an image beside it, with such an ending."""
+    base = ending.sub("", file.stem)
+    return base != file.stem and file.place(base) in places
 
 
 def _parse(name: str) -> _File | None:

@@ -17,6 +17,8 @@ PIXEL_RULE: Final = "bits-in-use"
 
 _SPECK_SHARE = 0.02
 _MOST_MASK_LEVELS = 16
+_WIDEST_NORMALISED_SPAN = 32
+"""Floats within this are shares or z-scores, and not grey levels."""
 _UNREADABLE = "the file is not a whole PNG, JPEG, BMP, TIFF or DICOM image; export it again"
 
 
@@ -64,7 +66,9 @@ def as_pixels(array: np.ndarray) -> np.ndarray:
             raise InputError("the image holds values that are not finite")
         low = min(float(array.min()), 0.0)
         span = float(array.max()) - low
-        full_scale = 1 if array.dtype.kind in "fb" and span <= 1 else 2 ** max(8, math.ceil(span).bit_length()) - 1
+        full_scale = 2.0 ** max(8, math.ceil(span).bit_length()) - 1
+        if array.dtype.kind in "fb" and span <= _WIDEST_NORMALISED_SPAN:
+            full_scale = max(span, 1)
         scaled = np.empty(array.shape, np.uint8)
         for start in range(0, len(array), 256):  # In bands, as floats take eight times the room.
             scaled[start : start + 256] = np.rint((array[start : start + 256].astype(float) - low) * (255 / full_scale))
@@ -106,7 +110,11 @@ def read_mask(content: bytes) -> np.ndarray:
             indices = np.asarray(image)
             # The background is black where the palette has such a colour in use, else index 0.
             values = values if not values.all() and values.any() else indices
-    return values > (values.max() / 2 if is_blurred(content, values[values > 0]) else 0)
+    is_smeared = is_blurred(content, values[values > 0])
+    region = values > (values.max() / 2 if is_smeared else 0)
+    if region.all() and np.ptp(np.asarray(image).astype(float), (0, 1)).max() > is_smeared * _MOST_MASK_LEVELS:
+        raise InputError("the mask has no black background; draw the region on black, or set data.mask_classes")
+    return region
 
 
 def is_blurred(content: bytes, marked: np.ndarray) -> bool:

@@ -36,19 +36,25 @@ def _plain(heading: str) -> str:
 
 def _find_header(content: bytes, name: str, columns: Columns) -> tuple[list[list[str]], int]:
     required = {_plain(columns.image), _plain(columns.label)}
-    partial, widest = None, list[str]()
+    partial, widest, whole = None, list[str](), []
     for rows in tables.readings(content, name):
         for index, row in enumerate(rows[:_MOST_TITLE_ROWS]):
             found = required & {_plain(cell) for cell in row}
             if found == required:
-                return rows, index
+                whole.append((rows, index))
+                break
             if found and len(row) > 1:
                 partial = partial or (rows, index)
             widest = max(widest, [cell for cell in row if cell], key=len)
-    if partial:
-        return partial
-    # A row with a file name in it is data, which stays out of messages.
-    is_header = widest and not any(re.search(r"\.\w{3,4}$", cell) for cell in widest)
+        if whole and not name.lower().endswith(".xlsx"):
+            break
+    filled = [(rows, index) for rows, index in whole if any(map(any, rows[index + 1 :]))]
+    if len(filled) > 1:
+        raise InputError(f"{len(filled)} sheets of the workbook list images. Put all the rows to use on one sheet.")
+    if best := next(filter(None, [*filled, *whole, partial]), None):
+        return best
+    # A row with a path, a file name or an id in it is data, which stays out of messages.
+    is_header = widest and not any(re.search(r"\.\w{3,4}$|[/\\]\S*[/\\]|\d{3}", cell) for cell in widest)
     raise InputError(
         f"The manifest has no header row with the columns '{columns.image}' and '{columns.label}'. "
         "Add one, or name yours: data.columns.image=... data.columns.label=..."

@@ -79,6 +79,8 @@ class Opener:
             pixels, region = np.ascontiguousarray(scan.cut(whole)), marking.whole_region()
             picture = hash_bytes(str(pixels.shape).encode() + pixels.tobytes())
             first = first or picture
+            if entries[0].maybe_mask and len(np.unique(pixels)) <= 2:
+                raise InputError("the picture looks like a mask of the image beside it; name it NAME_mask")
             if pixels.min() == pixels.max():
                 opened.remark("the picture is all one shade; check its export, or remove it", "warning")
             sample = Sample(

@@ -41,17 +41,17 @@ def measure_traits(pixels: np.ndarray) -> dict[str, tuple[float, ...]]:
 
 
 def _overlay(pixels: np.ndarray, grey: np.ndarray) -> tuple[float, float]:
-    """The shares of thin white strokes and of colour. In a colour photograph both are the anatomy's, and count as 0."""
+    """The pixels in thin white strokes and in colour. In a colour photograph both are the anatomy's, and count as 0."""
     tinted = 0.0
     if pixels.ndim == 3:
         red, green, blue = cv2.split(pixels)
         spread = cv2.max(cv2.absdiff(red, green), cv2.absdiff(green, blue))
         if np.mean(spread > _TINT // 4) > 0.5:
             return 0, 0
-        tinted = float(np.mean(spread > _TINT))
+        tinted = float(np.sum(spread > _TINT))
     # Echoes are wider than they are tall, so only a stroke is narrow from left to right.
     narrow = cv2.morphologyEx(grey, cv2.MORPH_TOPHAT, np.ones((1, max(5, grey.shape[1] // 160 * 2 + 1)), np.uint8))
-    return float(np.mean((narrow > _LETTER_CONTRAST) & (grey > _LETTER_BRIGHTNESS))), tinted
+    return float(np.sum((narrow > _LETTER_CONTRAST) & (grey > _LETTER_BRIGHTNESS))), tinted
 
 
 def find_shortcuts(dataset: Dataset) -> list[Problem]:

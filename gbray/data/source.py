@@ -103,6 +103,8 @@ class Entry:
     row: int | None = None
     maybe_other: bool = False
     """Whether only its content can tell if the file is an image."""
+    maybe_mask: bool = False
+    """Whether it is named after an image beside it."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,10 @@ _MOST_CELLS = 2**25
 
 
 def readings(content: bytes, name: str) -> Iterator[list[list[str]]]:
-    """The file's rows in each way that it can be read: by sheet for a workbook, by delimiter for text."""
+    """The file's rows in each way that it can be read: by sheet for a workbook, by delimiter for text.
+
+    A caller stops at the one that suits it. After the last, a fault that one of the ways met is raised.
+    """
     if name.lower().endswith(".xlsx"):
         yield from _sheets(content)
         return
@@ -23,12 +26,19 @@ def readings(content: bytes, name: str) -> Iterator[list[list[str]]]:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("The table is not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from None
-    for delimiter in ",;\t|":
+    faults = []
+    # The comma comes last, as it is the decimal mark in tables that use another delimiter.
+    for delimiter in "\t;|,":
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+        read: list[list[str]] = []
         try:
-            rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-            yield [[cell.strip() for cell in row] for row in rows]
-        except csv.Error as error:
-            raise InputError(f"The table is not valid CSV: {error}. Look for an unclosed quote.") from None
+            read.extend([cell.strip() for cell in row] for row in rows)
+        except csv.Error:
+            faults.append(len(read) + 1)
+        else:
+            yield read
+    if faults:
+        raise InputError(f"The table is not valid CSV from row {max(faults)} on. Look there for an unclosed quote.")
 
 
 def folded(text: str) -> str:

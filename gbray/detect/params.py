@@ -81,3 +81,5 @@ class DetectParams(FitParams, ZoomParams):
     weights: str = "pretrained"
     init: str | None = None
     curriculum: tuple[Stage, ...] = Field((Stage(view=FULL),), min_length=1)
+    zoom_scale: float = Field(0.75, gt=0, le=1)
+    """A zoom stage's input, as a share of `image_size`, unless it sets its own."""

@@ -1,5 +1,6 @@
 """`task: detect`."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -46,6 +47,7 @@ class DetectTask(Task[DetectParams]):
     def steps(self, params: DetectParams) -> list[Step]:
         shared = params.model_dump(mode="json", include=set(FitParams.model_fields))
         zoomed = shared | params.model_dump(include=set(ZoomParams.model_fields))
+        zoomed["image_size"] = 32 * math.ceil(params.image_size * params.zoom_scale / 32)
         stages = [
             (shared if one.view == FULL else zoomed) | one.model_dump(exclude_none=True) for one in params.curriculum
         ]
@@ -73,7 +75,7 @@ class DetectTask(Task[DetectParams]):
 
         stride = int(build_network(Architecture(**initial.settings["architecture"]), 1).stride.max())
         if any(step.params["image_size"] % stride for step in self.steps(params)):
-            raise InputError(f"params.image_size: this network needs a multiple of {stride}.")
+            raise InputError(f"params.image_size: this network needs a multiple of {stride}, in zoom stages too.")
 
     def fit(self, job: Job) -> Fitted:
         from gbray.detect.fitting import fit_stage

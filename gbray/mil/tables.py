@@ -100,11 +100,15 @@ def _read_cells(rows: list[tuple[int, list[str]]]) -> tuple[list[str], list[str]
 
 
 def _rows(data: bytes, suffix: str) -> list[tuple[int, list[str]]]:
-    """The rows that are not blank, with their numbers, by the delimiter or sheet that gives the most cells."""
-    readings = ([row for row in enumerate(rows, 1) if any(row[1])] for rows in tables.readings(data, suffix))
-    if rows := max(readings, key=lambda rows: sum(len(cells) for _, cells in rows)):
-        return rows
-    raise InputError("The table is empty.")
+    """The rows that are not blank, with their numbers, by the first delimiter or sheet that gives columns."""
+    rows = []
+    for reading in tables.readings(data, suffix):
+        rows = [(line, cells) for line, cells in enumerate(reading, 1) if any(cells)]
+        if rows and len(rows[-1][1]) > 1:
+            break
+    if not rows:
+        raise InputError("The table is empty.")
+    return rows
 
 
 def _number(cell: str) -> float:

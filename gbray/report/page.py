@@ -35,7 +35,7 @@ def render(template: str, files: Mapping[str, bytes], private: bool, **content: 
     )
     pages.filters |= {"interval": show, "percent": percent, "png": _as_data_url}
     pages.globals |= {"files": files, "private": private}
-    return pages.get_template(template).render(content)
+    return pages.get_template(template).render(content).encode(errors="replace").decode()  # Names need not be UTF-8.
 
 
 def _as_data_url(png: bytes) -> str:

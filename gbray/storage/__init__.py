@@ -88,7 +88,7 @@ def list_files(folder: str) -> list[str]:
     """Every file below the folder, relative to it and sorted. Empty when there is no such folder."""
     if is_s3(folder):
         return [entry.name for entry in list_entries(folder)]
-    walk = os.walk(folder, followlinks=True)
+    walk = os.walk(folder, followlinks=True, onerror=_refuse_unreadable)
     return sorted((Path(parent) / name).relative_to(folder).as_posix() for parent, _, names in walk for name in names)
 
 
@@ -108,6 +108,12 @@ def remove_if_empty(folder: str) -> None:
     if not is_s3(folder):
         with suppress(OSError):
             Path(folder).rmdir()
+
+
+def _refuse_unreadable(error: OSError) -> None:
+    """The folder's name may be a patient's."""
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise OSError(error.errno, f"a folder in it cannot be read ({error.strerror})")
 
 
 @contextmanager

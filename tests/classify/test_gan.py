@@ -53,7 +53,7 @@ def test_synthetic_images_join_training_alone(jobs, gans, monkeypatch):
     TASK.fit(replace(job, parent=None))
     mixed, real = lessons
     assert mixed.size - real.size == fitted.val["gan/images_used"] == pytest.approx(20, abs=2)
-    assert torch.equal(mixed.val[0], real.val[0])
+    assert torch.equal(*(next(lesson.val[0].batches(99)) for lesson in lessons))
     assert len(mixed.val[0]) == len(job.val)
 
 

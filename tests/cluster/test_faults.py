@@ -75,9 +75,10 @@ def test_the_driver_is_killed_a_checkpoint_is_half_written_and_the_head_restarts
     job.kill()
     assert went_on_from(stages, key, before_last) and not went_on_from(stages, key, last)
 
+    # The workers may finish a stage before they notice that the head is gone.
+    lab.bring_up()
     finished = stages.records()
     assert len(finished) < 7
-    lab.bring_up()
     log = lab.submit(study).finish()
     assert finished.items() <= stages.records().items()
     assert len(finished_on(log)) == 6 - len(finished)

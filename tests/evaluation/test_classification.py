@@ -21,8 +21,10 @@ def test_weighted_metrics_equal_scikit_learn(classes):
     expected = {"precision": precision, "recall": recall, "f1": f1, "specificity": (rest[:, 0] / rest.sum(1)).mean()}
     expected["accuracy"] = reference.accuracy_score(*pair, **weighted)
     expected["auc"] = reference.roc_auc_score(truth, scores, multi_class="ovr", **weighted)
+    expected["brier"] = reference.brier_score_loss(truth, calls.probabilities, scale_by_half=True, **weighted)
     assert plain(classification_metrics(calls, 1, weights[None])) == pytest.approx(expected)
-    assert np.array_equal(calls.confusion(), reference.confusion_matrix(*pair))
+    counts = [list(row.values()) for row in calls.confusion("abc"[:classes]).values()]
+    assert counts == reference.confusion_matrix(*pair).tolist()
 
 
 def test_a_patients_images_vote_and_a_tie_goes_to_the_higher_probability():

@@ -74,7 +74,7 @@ def test_figures_at_a_threshold_worked_by_hand():
     found = [[[*lesion, 0.9, 0], [*elsewhere, 0.2, 0]], [[*lesion, 0.8, 0]], [[*lesion, 0.4, 1]], [[*lesion, 0.3, 0]]]
     truth = [np.array([[*lesion, 0]])] * 3 + [np.zeros((0, 5))]
     matches = match([np.array(boxes) for boxes in found], truth, 2)
-    expected = {"precision": 2 / 5, "recall": 2 / 3, "f1": 1 / 2, "fp_per_image": 3 / 4}
+    expected = {"precision": 2 / 5, "recall": 2 / 3, "f1": 1 / 2, "specificity": 0, "fp_per_image": 3 / 4}
     assert plain(threshold_metrics(matches, np.ones((1, 4)))) == pytest.approx(expected)
     assert best_threshold(matches) == pytest.approx(0.6)
 

@@ -48,6 +48,7 @@ def test_a_perfect_score_is_as_certain_as_the_patients_behind_it():
     for name, patients in {"recall": 15, "specificity": 35, "accuracy": 50}.items():
         wilson = stats.binomtest(patients, patients).proportion_ci(method="wilson")
         assert ends(figures[name]) == pytest.approx(tuple(wilson), abs=0.01)
+    assert ends(figures.pop("brier")) == pytest.approx((0, 1 - figures["accuracy"]["low"]))
     assert all(0.75 < figure["low"] < 0.95 and figure["high"] == 1 for figure in figures.values())
 
 
@@ -100,4 +101,5 @@ def test_tiny_test_sets_give_wide_intervals_and_leave_out_what_is_undefined(ill,
     undefined = {name: np.full_like(values, np.nan) for name, values in metrics.items()}
     figures = resampling.summarise([undefined, metrics, metrics])
     assert ("auc" in figures) == bool(ill and well)
+    assert figures.pop("brier")["high"] > 0.7
     assert all(0 <= figure["low"] < 0.3 and figure["high"] == 1 for figure in figures.values())

@@ -65,7 +65,7 @@ def test_a_table_of_bags_needs_no_network_and_takes_label_one_as_positive(tmp_pa
     predictor, held_out = fit(TASK.load(Source(path=str(tmp_path / "bags.csv"))), method="mi-svm-bag", variance=None)
     assert predictor.classes.names == ("0", "1")
     assert [verdict.label for verdict in predictor.predict_samples(held_out)] == [one.label for one in held_out]
-    assert predictor.predict([predictor.read(b"0,0,0\n8,8,8\n")], [None])[0].label == "1"
+    assert predictor.predict(predictor.read(b"0,0,0\n8,8,8\n").frames, [None])[0].label == "1"
 
 
 @pytest.mark.parametrize(

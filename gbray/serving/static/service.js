@@ -11,11 +11,11 @@ let asking = null;
 function askForKey() {
   asking ??= new Promise((resolve) => {
     const input = element("input", { type: "password", id: "key", autocomplete: "off", required: true, pattern: "[ -~]+" });
-    const text = sessionStorage.key ? "That key was refused. Try again." : "This service needs its key.";
+    const text = sessionStorage.apiKey ? "That key was refused. Try again." : "This service needs its key.";
     const form = element("form", { method: "dialog" }, element("label", {}, text, input), element("button", {}, "Continue"));
     const dialog = element("dialog", {}, form);
     dialog.onclose = () => {
-      sessionStorage.key = input.value;
+      sessionStorage.apiKey = input.value;
       dialog.remove();
       asking = null;
       resolve();
@@ -31,7 +31,7 @@ export async function call(path, fields, signal) {
   const body = fields && new FormData();
   for (const [name, value] of Object.entries(fields ?? {})) if (value != null) body.append(name, value);
   for (let waits = 0; ; ) {
-    const headers = sessionStorage.key ? { Authorization: `Bearer ${sessionStorage.key}` } : {};
+    const headers = sessionStorage.apiKey ? { Authorization: `Bearer ${sessionStorage.apiKey}` } : {};
     const response = await fetch(path, { method: body ? "POST" : "GET", body, headers, signal });
     if (response.ok) return response;
     if (response.status === 401) await askForKey();
