@@ -22,8 +22,10 @@ test: $(INSTALLED)
 	$(BIN)/pytest --ignore=tests/cluster
 
 # As root. The namespaces have no route out, and every process in them ends with the tests. K=words chooses tests.
+# The shell reaps killed machines' orphans, without which a machine never finishes powering off.
 test-cluster: $(INSTALLED)
-	unshare --net --mount --pid --fork --mount-proc --kill-child $(BIN)/pytest tests/cluster --durations=15 -k '$(K)'
+	unshare --net --mount --pid --fork --mount-proc --kill-child bash -c '"$$@" & wait $$!' init \
+		$(BIN)/pytest tests/cluster --durations=15 -k '$(K)'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -16,6 +16,7 @@ from gbray.errors import InputError
 from gbray.hashing import hash_values
 from gbray.model import Model, Seen
 from gbray.study.checkup import audit_study
+from gbray.study.document import flatten, without_folder
 from gbray.study.spec import Study
 from gbray.study.stages import code_key
 from gbray.tracking.locate import load_model
@@ -37,7 +38,9 @@ class Inputs:
     @cached_property
     def key(self) -> str:
         """The same for the same question on the same data, wherever that lies and whatever runs it."""
-        question = self.study.model_dump(mode="json", exclude={"data", "resources", "storage"})
+        given = flatten(self.study.model_dump(mode="json", exclude={"data", "resources", "storage"}))
+        # A job's files lie elsewhere after the head restarts, and their content is in `starts`.
+        question = {name: without_folder(value) for name, value in given.items()}
         question["workers"] = self.study.resources.workers
         starts = sorted(weights.key for weights in self.initial.values())
         splits = [vars(split) for split in self.splits]

@@ -3,13 +3,12 @@
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from pathlib import PurePath
 from typing import Any
 
 from gbray.hashing import hash_values
 from gbray.storage.outages import waiting
 from gbray.study.chains import Chain
-from gbray.study.document import flatten
+from gbray.study.document import flatten, without_folder
 from gbray.study.inputs import Inputs
 from gbray.study.plan import Outcome, Plan
 from gbray.tracking.runs import StudyRun, Trial, TrialStage
@@ -99,7 +98,7 @@ def _key(chain: Chain) -> str:
 def _readable(value: Any) -> Any:
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return " > ".join(" ".join(_parts(item)) for item in value)
-    return PurePath(value).name if isinstance(value, str) and PurePath(value).is_absolute() else value
+    return without_folder(value)
 
 
 def _parts(block: dict[str, Any]) -> list[str]:
