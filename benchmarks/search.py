@@ -20,20 +20,20 @@ from matplotlib.figure import Figure
 
 from benchmarks.common import BIN, BUILD, CORES, breast_study, meets, parse_arguments, plain_environment
 from benchmarks.detector_loop import IMAGE_SIZE, Problem
+from benchmarks.search_peer import AT_ONCE, SPACE, TRIALS, run_stock
 from gbray.study.inputs import gather_inputs
 from gbray.study.plan import Plan
 from gbray.study.spec import parse_study
 from gbray.study.stages import StageStore
 from gbray.tracking.store import open_client
 
-SEEDS, TRIALS = (0, 1, 2), 8
-SPACE = {"lr": (3e-4, 5e-3), "weight_decay": (5e-4, 0.1)}
+SEEDS = (0, 1, 2)
 STAGES = [
     # It sets all that is searched, so every trial shares it.
-    {"view": "full", "image_size": 96, "epochs": 14, "lr": 0.0015, "weight_decay": 0.05},
-    {"view": "full", "image_size": 96, "epochs": 2},
-    {"view": "full", "epochs": 3},
-    {"view": "full", "epochs": 10},
+    {"view": "zoom2", "epochs": 3, "lr": 0.0015, "weight_decay": 0.05},
+    {"view": "zoom3", "image_size": 64, "epochs": 2},
+    {"view": "zoom4", "epochs": 3},
+    {"view": "full", "epochs": 17},
 ]
 TARGET, TARGET_AN_EPOCH = 5, {"cpu": 2, "cuda": 3}
 
@@ -43,6 +43,7 @@ def run_ours(seed, device, scratch):
     search = {name: {"loguniform": list(ends)} for name, ends in SPACE.items()}
     study = breast_study(params={"image_size": IMAGE_SIZE, "curriculum": STAGES}, search=search, trials=TRIALS)
     study |= {"seeds": [seed], "split": {"seed": seed}, "storage": str(scratch)}
+    study["resources"] = {"cpus": CORES / AT_ONCE, "gpus": (device == "cuda") / AT_ONCE}
     (scratch / "study.yaml").write_text(yaml.safe_dump(study))
     os.environ |= {"GBRAY_HOME": str(scratch), "MLFLOW_TRACKING_URI": ""}
     open_client()  # A machine makes MLflow's tables once.
@@ -64,8 +65,6 @@ def run_ours(seed, device, scratch):
 
 
 def measure(side, seed, device):
-    from benchmarks.search_peer import run_stock
-
     file = BUILD / "search" / f"{side}-{device}-{seed}.json"
     if not file.exists():
         with tempfile.TemporaryDirectory() as scratch:

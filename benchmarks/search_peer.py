@@ -17,22 +17,21 @@ from statistics import median
 import torch
 
 from benchmarks.common import CORES, ROOT, plain_environment
+from benchmarks.detector_loop import Problem
 from benchmarks.detector_loop_peer import stock_trainer, write_yolo_tree
 from gbray.training.weights import to_arrays
 
-EPOCHS, GRACE_EPOCHS, REDUCTION = 60, 6, 3
-AT_ONCE = 2
+EPOCHS, GRACE_EPOCHS, REDUCTION = 50, 5, 3
+TRIALS, AT_ONCE = 8, 2
+SPACE = {"lr": (3e-4, 5e-3), "weight_decay": (5e-4, 0.1)}
 FROZEN = [f"0.backbone.{name}" for name in ("conv_stem", "bn1", "blocks.0", "blocks.1")]
 
 
 def run_stock(seed, device, scratch):
-    from benchmarks.detector_loop import Problem
-    from benchmarks.search import SPACE, TRIALS
-
     problem = Problem(seed, 1)
     write_yolo_tree(problem, scratch / "data")
     torch.save(problem.network, scratch / "initial.pt")
-    given, started = json.dumps([str(scratch), seed, device, SPACE, TRIALS]), time.time()
+    given, started = json.dumps([str(scratch), seed, device]), time.time()
     subprocess.run([sys.executable, "-m", __name__, given], env=plain_environment(device), cwd=ROOT, check=True)
     seconds = time.time() - started
     trials = [[json.loads(line) for line in file.read_text().splitlines()] for file in scratch.glob("*.jsonl")]
@@ -40,7 +39,8 @@ def run_stock(seed, device, scratch):
     compute = sum(one["seconds"] for own in trials for one in own)
     whole = max(sum(one["seconds"] for one in own) for own in trials if len(own) == EPOCHS)
     work = {"compute": compute, "unshared": compute, "unstopped": len(trials) * whole}
-    work |= {"epoch": median(one["seconds"] for own in trials for one in own), "epochs": sorted(map(len, trials))}
+    work |= {"epoch": median(one["seconds"] for own in trials for one in own)}
+    work |= {"epochs": sorted(map(len, trials))}
     return seconds, models, lambda file: to_arrays(torch.load(file, "cpu")), work
 
 
@@ -75,7 +75,7 @@ def trial(config, scratch, seed, device):
         trainer.train()
 
 
-def search(scratch, seed, device, space, trials):
+def search(scratch, seed, device):
     from ray import tune
     from ray.tune.schedulers import ASHAScheduler
     from ray.tune.search.optuna import OptunaSearch
@@ -86,13 +86,13 @@ def search(scratch, seed, device, space, trials):
     with connected():  # On loopback, and with gbray's allocator settings for its workers too.
         found = tune.Tuner(
             tune.with_resources(lambda config: trial(config, scratch, seed, device), resources),
-            param_space={name: tune.loguniform(*ends) for name, ends in space.items()},
+            param_space={name: tune.loguniform(*ends) for name, ends in SPACE.items()},
             tune_config=tune.TuneConfig(
                 metric="map50",
                 mode="max",
                 search_alg=OptunaSearch(seed=seed),
                 scheduler=ASHAScheduler(max_t=EPOCHS, grace_period=GRACE_EPOCHS, reduction_factor=REDUCTION),
-                num_samples=trials,
+                num_samples=TRIALS,
                 max_concurrent_trials=AT_ONCE,
                 reuse_actors=True,
             ),

@@ -1,5 +1,7 @@
 """The interface of a task."""
 
+import gc
+import sys
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -36,8 +38,13 @@ class Task(ABC, Generic[OptionsT]):
 
     def warm_up(self) -> None:
         """Import the heavy libraries, so that the first stage's compute time does not include them."""
-        for module in self.heavy_modules:
-            import_module(module)
+        if missing := [module for module in self.heavy_modules if module not in sys.modules]:
+            # They make a million lasting objects, which the collector would walk again and again.
+            gc.disable()
+            for module in missing:
+                import_module(module)
+            gc.freeze()
+            gc.enable()
 
     def load(self, source: Source) -> Dataset:
         return load_dataset(source)

@@ -1,5 +1,7 @@
 """The `gbray` command: it parses, calls and prints."""
 
+import atexit
+import gc
 import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -71,6 +73,9 @@ def _show(summary: "Summary", image: str, mask: str) -> None:
 
 
 def main() -> None:
+    # Importing torch and MLflow makes a million lasting objects, which the collector would walk again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, StudyFailedError) as error:

@@ -18,7 +18,7 @@ from ray.tune.utils.object_cache import _ObjectCache
 from gbray.study.cluster import Shipment
 from gbray.study.dispatch import Dispatcher
 from gbray.study.faults import LOST_WORKER, Failure
-from gbray.study.resources import Share, use_own_share
+from gbray.study.resources import Share, hide_unassigned_gpus, use_own_share
 from gbray.study.stages import Stage
 from gbray.study.worker import Report, Workbench, is_finished, run_stage
 
@@ -57,8 +57,12 @@ def run_trials(dispatcher: Dispatcher, bench: Workbench) -> None:
         raise searcher.error
 
 
-def _trial(config: dict[str, Stage], shipment: Shipment[Workbench], share: Share) -> None:
+def _trial(config: dict[str, Stage | None], shipment: Shipment[Workbench], share: Share) -> None:
     stage = config["stage"]
+    if stage is None:
+        hide_unassigned_gpus()
+        shipment.open().task.warm_up()
+        return
     try:
         if is_finished(stage, shipment.open()):
             return
@@ -96,6 +100,9 @@ class _PlanSearcher(Searcher):
         self.keys: dict[str, str] = {}
         self.failures: dict[str, Failure] = {}
         self.error: Exception | None = None
+        # While a stage that many trials share runs alone, the actors for its successors can do their imports.
+        plan = self.schedule.plan
+        self.spares = min(dispatcher.limit, plan.width()) - len(plan.wanted) if dispatcher.share.workers == 1 else 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Tune pickles its configuration for a restore that gbray never asks for.
@@ -112,7 +119,8 @@ class _PlanSearcher(Searcher):
             return Searcher.FINISHED
         stage = self.dispatcher.take()
         if stage is None:
-            return None
+            self.spares -= 1
+            return {"stage": None} if self.spares >= 0 else None
         self.keys[trial_id] = stage.key
         return {"stage": stage}
 
@@ -124,6 +132,8 @@ class _PlanSearcher(Searcher):
             self.schedule.report(self.keys[trial_id], figures)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+        if trial_id not in self.keys:
+            return
         failure = self.failures.pop(trial_id, LOST_WORKER if error else None)
         try:
             self.dispatcher.finish(self.keys.pop(trial_id), failure)

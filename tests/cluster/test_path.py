@@ -49,8 +49,8 @@ def detector(cluster, manifest, read_csv):
 def classifier(cluster):
     """Submitted while an endless study holds every GPU, which is stopped afterwards."""
     cluster.bring_up()
-    params = CLASSIFIER | {"epochs": 1}
-    endless = cluster.submit(SEARCH | {"name": "endless", "task": "classify", "params": params, "trials": 2000})
+    wide = {"params": CLASSIFIER | {"epochs": 1}, "search": {"lr": {"loguniform": [1e-4, 1e-2]}}, "trials": 2000}
+    endless = cluster.submit(SEARCH | {"name": "endless", "task": "classify"} | wide)
     endless.while_running(lambda: set(finished_on(endless.output).values()) == set(WORKERS), "trials on both workers")
     params = CLASSIFIER | {"synthetic": 0.5, "gan": {"epochs": 2, "image_size": 16, "width": 4}}
     cluster.submit({"name": "classifier", "task": "classify", "data": PHANTOMS, "params": params}).finish()
