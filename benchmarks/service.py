@@ -35,13 +35,15 @@ def server(command, health, **environment):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     environment = plain_environment() | environment | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet = {"stdout": subprocess.PIPE if health == "/healthz" else subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen([*command, "--port", str(port)], env=environment, cwd=ROOT, process_group=0, **quiet)
     try:
         while not answers(f"http://127.0.0.1:{port}{health}"):
             if process.poll() is not None:
                 sys.exit(f"{command[0]} did not start")
             time.sleep(0.3)
+        if health == "/healthz":
+            process.stdout.readline()  # gbray prints its address once every deployment is warm.
         yield f"http://127.0.0.1:{port}", process.pid
     finally:
         os.killpg(process.pid, signal.SIGKILL)

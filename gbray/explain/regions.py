@@ -19,7 +19,7 @@ _CANDIDATES_A_REGION = 3
 _SAMPLES_A_CANDIDATE = 4
 _KERNEL_WIDTH = 0.25
 _LASSO_PENALTY = 0.005
-_PIXELS_A_BATCH = 2**19
+_PIXELS_A_BATCH = 2**17
 _NO_CAM = "Grad-CAM's map is empty, so the regions come from LIME alone."
 
 

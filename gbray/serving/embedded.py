@@ -18,6 +18,9 @@ _SETTINGS = {
     "OMP_WAIT_POLICY": "PASSIVE",
     # Ray's workers start near the lowest priority, which leaves explanations no room to yield to predictions.
     "RAY_worker_niceness": "0",
+    # Fewer hops between threads for each request. Direct ingress would open further ports.
+    "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
+    "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",
 }
 
 

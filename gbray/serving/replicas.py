@@ -137,9 +137,9 @@ class Explanations(_Replica):
 
 
 def _own_cores() -> int:
-    """A replica that reserves no CPUs may use all that the machine has."""
+    """A replica that reserves no CPUs may use all that the machine has, but one for the proxy and the gateway."""
     reserved = ray.get_runtime_context().get_assigned_resources().get("CPU", 0)
-    return math.ceil(reserved) or len(os.sched_getaffinity(0))
+    return math.ceil(reserved) or max(1, len(os.sched_getaffinity(0)) - 1)
 
 
 def _prepare_thread(niceness: int, threads: int) -> None:
