@@ -30,10 +30,10 @@ from gbray.tracking.store import open_client
 SEEDS = (0, 1, 2)
 STAGES = [
     # It sets all that is searched, so every trial shares it.
-    {"view": "zoom2", "epochs": 3, "lr": 0.0015, "weight_decay": 0.05},
-    {"view": "zoom3", "image_size": 64, "epochs": 2},
-    {"view": "zoom4", "epochs": 3},
-    {"view": "full", "epochs": 17},
+    {"view": "full", "epochs": 18, "lr": 0.0015, "weight_decay": 0.05},
+    {"view": "full", "epochs": 2},
+    {"view": "full", "epochs": 3},
+    {"view": "full", "epochs": 7},
 ]
 TARGET, TARGET_AN_EPOCH = 5, {"cpu": 2, "cuda": 3}
 
@@ -106,7 +106,7 @@ def explain_ratio(our, their):
     ours_stopped, theirs_stopped = (one["unstopped"] / one["unshared"] for one in (our, their))
     shorter = their["unstopped"] / our["unstopped"] / loop
     print(f"Compute: {their['compute'] / our['compute']:.2f} times less. The loop gives {loop:.2f}, shared stages")
-    print(f"{sharing:.2f}, a shorter schedule with smaller early inputs {shorter:.2f}, and early stopping")
+    print(f"{sharing:.2f}, a shorter schedule {shorter:.2f}, and early stopping")
     print(f"{ours_stopped / theirs_stopped:.2f}: ours saves a factor of {ours_stopped:.2f}, ASHA {theirs_stopped:.2f}.")
     return loop
 

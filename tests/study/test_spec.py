@@ -2,7 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from gbray.check import load_usable
+from gbray.demo import demo_study
 from gbray.errors import InputError
+from gbray.study.checkup import audit_study
 from gbray.study.document import read_document
 from gbray.study.resources import Node, fit_share
 from gbray.study.spec import Resources, parse_study
@@ -109,3 +112,15 @@ def test_trials_are_fitted_to_the_cluster(asked, nodes, width, expected):
 def test_more_than_the_cluster_can_ever_give_is_refused(asked):
     with pytest.raises(InputError, match="can never give"):
         fit_share(Resources(**asked), [Node(2), Node(2)], 1)
+
+
+def test_zoom_stages_get_smaller_inputs_unless_they_set_their_own():
+    curriculum = ["zoom2", {"view": "zoom3", "image_size": 64}, "full"]
+    study = parse_study({"task": "detect", "data": "x", "params": {"curriculum": curriculum}})
+    assert [step.params["image_size"] for step in study.method.steps(study.params_of("default", {}))] == [192, 64, 224]
+
+
+@pytest.mark.parametrize("task", ["detect", "classify", "mil"])
+def test_each_demo_is_a_valid_study_of_sound_data(task):
+    study = parse_study(demo_study(task))
+    assert audit_study(study, *load_usable(study.method, study.data)).audit.findings == []
