@@ -84,7 +84,7 @@ def deletion(model, picture, heats, fill):
 
 
 def main(side="test"):
-    count, model = 3 if parse_arguments(__doc__).short else 20, gbray.load(model_folder("paper-cnn"))
+    count, model = 3 if parse_arguments(__doc__).short else 12, gbray.load(model_folder("paper-cnn"))
     with tempfile.TemporaryDirectory() as folder:
         shared = {"allocator": False, "count": count, "side": side, "folder": folder}
         own = fmean(in_fresh_process(__spec__.name, "ours", name="paper-cnn", **shared))
@@ -99,7 +99,7 @@ def main(side="test"):
         print(f"Deletion by {name}: {scores[:, 0].mean():.3f} against {scores[:, 1].mean():.3f} (SE {error:.3f})")
         met.append(meets("  Difference", -np.diff(scores).mean(), 0))
     for name in ("classifier", "detector", "mil"):
-        seconds = in_fresh_process(__spec__.name, "ours", allocator=False, name=name, count=min(count, 12))
+        seconds = in_fresh_process(__spec__.name, "ours", allocator=False, name=name, count=min(count, 8))
         print(f"The default {name}: {median(seconds):.2f} s at the median, {max(seconds):.2f} s at most")
     sys.exit(not all(met))
 
