@@ -20,6 +20,8 @@ from gbray.training.allocator import ALLOCATOR_SETTINGS
 
 T = TypeVar("T")
 
+# Ray loads its token once in a process, so a second study must find the same one.
+_TOKEN = secrets.token_hex(32)
 _EMBEDDED_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -86,8 +88,7 @@ def _join(variables: dict[str, str]) -> None:
 
 @contextmanager
 def _embedded(variables: dict[str, str]) -> Iterator[None]:
-    # Ray loads its token once in a process, so a second study must find the same one.
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    os.environ.setdefault("RAY_AUTH_TOKEN", _TOKEN)
     with (
         tempfile.TemporaryDirectory(prefix="gbray-ray-") as private_home,
         mock.patch.dict(os.environ, _EMBEDDED_SETTINGS),

@@ -188,3 +188,12 @@ def test_bad_input_exits_2_and_names_files_only_in_out(command, edit_manifest, t
     assert "1 x the image file is missing" in done.stderr
     assert "smith" not in done.stderr and "Traceback" not in done.stderr
     assert "smith.png,5," in (tmp_path / "out/problems.csv").read_text()
+
+
+def test_one_program_runs_two_studies_in_turn(command, tmp_path):
+    (tmp_path / "bags.csv").write_text(
+        "".join(f"{bag % 2},{bag},{bag % 2 + bag / 50},{bag % 7}\n" for bag in range(20))
+    )
+    study = f"gbray.run('task=mil', 'data={tmp_path}/bags.csv', 'split.test=0.2', seeds=[seed]).stages['run']"
+    done = command("python", "-c", f"import gbray; print([{study} for seed in (0, 1)])")
+    assert done.stdout == "[2, 2]\n", done.stderr
