@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -76,6 +77,8 @@ def main() -> None:
     # Importing torch and MLflow makes a million lasting objects, which the collector would walk again and again.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (InputError, StudyFailedError) as error:

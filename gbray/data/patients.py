@@ -40,7 +40,7 @@ def name_patients(files: Sequence[Opened], rule: str | None) -> tuple[list[Sampl
         rule = NONE
     if rule is None and _are_numbered_by_class(files):
         problems.append(Problem(_SHARED_FOLDERS, severity="warning"))
-    tags_in = defaultdict(set)
+    tags_in: dict[str, set[str]] = defaultdict(set)
     for _, tag, folder in ids:
         tags_in[folder] |= {tag} if folder and tag else set()
     ties = [

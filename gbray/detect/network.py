@@ -182,8 +182,9 @@ def find_boxes(network: Any, images: Tensor, refine: bool = False) -> list[Tenso
 
 def score_cells(network: Any, images: Tensor) -> Tensor:
     """(n, 4 + classes, cells): each cell's box, or a transformer's query's, as centre and size, and its scores."""
+    classes = network.nc
     if isinstance(network, vendor.RTDETRDetectionModel):
-        found, classes = _queries(network, images), network.yaml["nc"]
+        found = _queries(network, images)
         return torch.cat([found[..., :4], functional.one_hot(found[..., 5].long(), classes) * found[..., 4:5]], 2).mT
     head = network.model[-1]
     # In training mode the head alone skips decoding, which is too coarse in bfloat16.

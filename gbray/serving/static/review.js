@@ -144,7 +144,7 @@ function faithfulness({ label, empty, notes, faithfulness: { score, drop, random
 function chooseModel() {
   const { classes = [], negative, needs_mask = false, task } = model() ?? {};
   const options = (first, names, prefix) => [new Option(first, ""), ...names.map((one) => new Option(prefix + one, one))];
-  $("target").replaceChildren(...options("For the prediction", classes, "For "));
+  $("target").replaceChildren(...options("Predicted class", classes, "For "));
   $("reading").replaceChildren(...options("Your label (optional)", [...classes, ...(negative ? [negative] : [])], ""));
   $("method").hidden = task === "mil";
   $("region-tools").hidden = !needs_mask;
