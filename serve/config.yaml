@@ -9,6 +9,8 @@ applications:
   - name: gbray
     import_path: gbray.serving.app:build
     route_prefix: /
+    # Lets uploads travel over gRPC, rather than through the object store, which may spill to disk.
+    runtime_env: {env_vars: {RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH: "1073741824"}}
     deployments:
       - name: Predictions
         ray_actor_options: {num_cpus: 1}  # Add num_gpus to compute on a GPU.

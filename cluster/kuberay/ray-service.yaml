@@ -11,6 +11,7 @@ spec:
       - name: gbray
         import_path: gbray.serving.app:build
         route_prefix: /
+        runtime_env: {env_vars: {RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH: "1073741824"}}
         deployments:
           - name: Predictions
             ray_actor_options: {num_cpus: 1, num_gpus: 0.25}

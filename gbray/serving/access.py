@@ -16,6 +16,8 @@ from gbray.errors import InputError
 KEY_VARIABLE = "GBRAY_API_KEY"
 MAX_UPLOAD_BYTES = 256 * 2**20
 _TOO_LARGE = f"the upload is larger than {MAX_UPLOAD_BYTES // 2**20} MiB; send a shorter clip or a single frame"
+MAX_MESSAGE_BYTES = 2**30
+"""Between deployments. An overlay in base64 can be larger than its upload."""
 CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 from gbray.errors import InputError, StudyFailedError
-from gbray.serving.access import check_exposure
+from gbray.serving.access import MAX_MESSAGE_BYTES, check_exposure
 from gbray.tracking.store import open_client
 
 _SETTINGS = {
@@ -21,6 +21,7 @@ _SETTINGS = {
     # Fewer hops between threads for each request. Direct ingress would open further ports.
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
     "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",
+    "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH": str(MAX_MESSAGE_BYTES),
 }
 
 

@@ -5,8 +5,10 @@ import requests
 from ray._common.network_utils import build_address
 from ray._common.tls_utils import add_port_to_grpc_server
 from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
-from ray.serve._private import replica
+from ray.serve._private import constants, replica
 from ray.serve.context import _get_global_client
+
+from gbray.serving.access import MAX_MESSAGE_BYTES
 
 
 def proxy_host() -> str:
@@ -19,6 +21,11 @@ def listen_on_own_address() -> None:
     """After its constructor, a replica would open a port on all interfaces, even when Ray stays on loopback."""
     address = build_address(ray.util.get_node_ip_address(), 0)
     replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, address)
+
+
+def grpc_carries_uploads() -> bool:
+    """Serve's default limit is 4 MiB, and only a variable that is set before a replica starts can raise it."""
+    return constants.RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH >= MAX_MESSAGE_BYTES
 
 
 def node_metrics() -> bytes:

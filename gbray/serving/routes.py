@@ -19,7 +19,7 @@ from gbray.options import Options
 from gbray.serving import feedback
 from gbray.serving.access import CHALLENGE, Guard, has_key
 from gbray.serving.forms import describe_form, read_form
-from gbray.serving.network import node_metrics
+from gbray.serving.network import grpc_carries_uploads, node_metrics
 from gbray.serving.replicas import Refusal, Upload
 
 RETRY_SECONDS = 2
@@ -40,7 +40,8 @@ def make_api(predictions: DeploymentHandle, explanations: DeploymentHandle, key:
     api.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 422))
     api.mount("/static", StaticFiles(directory=_STATIC))
     # Over gRPC, uploads stay out of Ray's object store, which may spill to disk.
-    predictions, explanations = (handle.options(_by_reference=False) for handle in (predictions, explanations))
+    by_reference = not grpc_carries_uploads()
+    predictions, explanations = (handle.options(_by_reference=by_reference) for handle in (predictions, explanations))
 
     @api.post("/v1/models/{name}/predict", openapi_extra=describe_form(Options))
     async def predict(name: str, request: Request) -> Response:

@@ -68,6 +68,13 @@ def test_requests_are_batched_and_a_bad_one_fails_alone(service, trained, manife
     wait_for(is_exported)
 
 
+def test_a_clip_and_an_overlay_of_many_megabytes_get_through(service, dicom):
+    clip = dicom(np.random.default_rng(0).integers(0, 256, (2, 1600, 1600, 3), np.uint8), "RGB")
+    assert len(service.post("detect", "predict", clip).json()["frames"]) == 2
+    overlay = service.post("detect", "explain", clip, method="gradcam").json()["overlay"]
+    assert len(overlay) > 2**22 and read_image(base64.b64decode(overlay)).shape == (1600, 1600, 3)
+
+
 def test_bad_uploads_get_a_4xx_that_names_the_cause(service, scan):
     image, bomb = scan[0], io.BytesIO()
     Image.new("1", (20_000, 20_000)).save(bomb, "PNG")
