@@ -9,7 +9,6 @@ from gbray.data.source import NONE, SIDES, Columns, Entry
 from gbray.errors import InputError, suggest
 
 _CORNERS = ("x0", "y0", "x1", "y1")
-_MOST_TITLE_ROWS = 20
 
 
 def read_manifest(content: bytes, name: str, columns: Columns) -> tuple[list[Entry], list[Problem]]:
@@ -38,7 +37,7 @@ def _find_header(content: bytes, name: str, columns: Columns) -> tuple[list[list
     required = {_plain(columns.image), _plain(columns.label)}
     partial, widest, whole = None, list[str](), []
     for rows in tables.readings(content, name):
-        for index, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+        for index, row in enumerate(rows[: tables.MOST_TITLE_ROWS]):
             found = required & {_plain(cell) for cell in row}
             if found == required:
                 whole.append((rows, index))

@@ -10,6 +10,7 @@ from gbray.data.limits import MAX_TABLE_BYTES, check_bytes
 from gbray.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
+MOST_TITLE_ROWS = 20
 _MOST_ROWS = 2**20
 _MOST_CELLS = 2**25
 

@@ -15,7 +15,6 @@ TEXT_SUFFIXES = (*tables.SUFFIXES, ".txt")
 MAT_VARIABLES = ("bag_ids", "labels", "features")
 LABEL_HEADERS = {"label", "labels", "class", "y"}
 BAG_HEADERS = {"bag", "bag_id", "bag_ids", "bag id", "id"}
-_MOST_TITLE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ def holds_images(data: bytes, suffix: str, image_column: str) -> bool:
     """Whether the file is a manifest, or OASBUD, rather than a table of bags."""
     if suffix == ".mat":
         return "data" in read_mat(data, ["data"])
-    top = [tables.folded(cell) for _, cells in _rows(data, suffix)[:_MOST_TITLE_ROWS] for cell in cells]
+    top = [tables.folded(cell) for _, cells in _rows(data, suffix)[: tables.MOST_TITLE_ROWS] for cell in cells]
     return any(cell == tables.folded(image_column) or has_image_name(cell) for cell in top)
 
 
