@@ -87,9 +87,9 @@ class Lab:
             study, overrides = file, (*overrides, "--out", f"{BUCKET}/results/{study['name']}")
         return self.submit_command("gbray", "run", study, *overrides)
 
-    def submit_command(self, *line):
+    def submit_command(self, *line, options=()):
         name = uuid.uuid4().hex[:12]
-        options = ["--submission-id", name, "--runtime-env", "jobs/runtime-env.yaml"]
+        options = ["--submission-id", name, "--runtime-env", "jobs/runtime-env.yaml", *options]
         job = self.on_laptop("ray", "job", "submit", *options, "--", *line)
         job.name = name
         self.jobs.append(job)

@@ -1,5 +1,6 @@
 """From `ray job submit` on a laptop to an explanation over HTTP."""
 
+import json
 import os
 import shutil
 from collections import Counter
@@ -17,6 +18,7 @@ from .studies import CLASSIFIER, DETECTOR, PHANTOMS, SEARCH, finished_on, runs_o
 
 PADDING = 400_000
 IMAGES = "BrEaST-Lesions_USG-images_and_masks"
+BREAST = [f"data={BUCKET}/data/breast", "positive=mass"]
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +39,7 @@ def detector(cluster, manifest, read_csv):
         "diverging": {"lr": 1e30},
         "huge": {"image_size": 4096, "batch_size": 64},
     }
-    overrides = [f"data={BUCKET}/data/breast", "positive=mass", "seeds=2", f"params={DETECTOR}", f"arms={arms}"]
+    overrides = [*BREAST, "seeds=2", f"params={DETECTOR}", f"arms={arms}"]
     cluster.bring_up()
     before = [cluster.machines[name].bytes_received for name in WORKERS]
     log = cluster.submit("breast-lesions-usg.yaml", *overrides, "--out", f"{BUCKET}/results/breast-lesions").finish()
@@ -69,12 +71,22 @@ def bags(cluster, manifest, read_csv):
     return [job.finish() for job in [cluster.submit(study | {"name": name}) for name in ("bags", "same-bags")]]
 
 
-def test_trials_run_on_both_workers_and_a_chain_crosses_nodes(detector):
-    nodes = finished_on(detector["log"])
-    assert set(nodes.values()) == set(WORKERS)
-    # The arms share their first stage, which is logged under the first arm.
-    chains = [{node for (chain, _), node in nodes.items() if chain.endswith(f"seed {seed}")} for seed in (0, 1)]
-    assert set(WORKERS) in chains
+def test_trials_run_on_both_workers(detector):
+    assert set(finished_on(detector["log"]).values()) == set(WORKERS)
+
+
+def test_a_chain_goes_on_at_another_node_than_its_first_stage_ran_on(lab, detector):
+    """Ray may keep a whole chain on one node, so another job takes that node's GPU."""
+    first = finished_on(detector["log"])["short, seed 0", "zoom2"]
+    (other,) = set(WORKERS) - {first}
+    place = ["--entrypoint-num-gpus=1", "--entrypoint-resources", json.dumps({f"node:{ADDRESSES[first]}": 0.001})]
+    hold = "echo GPU $CUDA_VISIBLE_DEVICES is held; sleep 600"
+    lab.submit_command("sh", "-c", hold, options=place).wait_for("GPU 0 is held")
+    params = DETECTOR | {"curriculum": ["zoom2", "zoom4", "full"]}
+    out = f"{BUCKET}/results/crossing"
+    log = lab.submit("breast-lesions-usg.yaml", *BREAST, "name=crossing", f"params={params}", "--out", out).finish()
+    assert {step: node for (_, step), node in finished_on(log).items()} == {"zoom4": other, "full": other}
+    assert lab.summary("crossing")["stages"] == {"run": 2, "reused": 1, "failed": 0}
 
 
 def test_each_worker_receives_the_data_set_once(detector):
