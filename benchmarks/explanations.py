@@ -28,6 +28,11 @@ def prepared(model, path):
     return model.predictor.settings.apply(read_image(path.read_bytes()), None)
 
 
+def explained_class(model, path):
+    """The one that the model predicts. After calibration, that need not have the network's largest output."""
+    return model.card.classes.names.index(model.predict(path).label)
+
+
 def probabilities(model, pictures):
     with torch.no_grad():
         return (
@@ -57,8 +62,8 @@ def peer(count, side, folder):
     model, seconds, maps = gbray.load(model_folder("paper-cnn")), [], []
     network = model.predictor.network
     for path in images_of("paper-cnn", count, side):
-        started, picture = time.perf_counter(), prepared(model, path)
-        kind = int(probabilities(model, [picture]).argmax())
+        kind, started = explained_class(model, path), time.perf_counter()
+        picture = prepared(model, path)
         with GradCAM(network, [network.body.features[-2]]) as grad_cam:
             inputs = torch.from_numpy(picture / np.float32(255))[None, None].requires_grad_()
             # The first class's logit is a constant zero, so its score is the second's, negated.
@@ -72,14 +77,15 @@ def peer(count, side, folder):
     return seconds
 
 
-def deletion(model, picture, heats, fill):
+def deletion(model, path, heats, fill):
     """For each map. The largest deletion takes as many pixels as the smaller map marks."""
-    area, whole = min(np.count_nonzero(heat) for heat in heats), probabilities(model, [picture])[0]
+    picture, kind = prepared(model, path), explained_class(model, path)
+    area, whole = min(np.count_nonzero(heat) for heat in heats), probabilities(model, [picture])[0, kind]
     scores = []
     for heat in heats:
         rank = np.argsort(np.argsort(-heat, None, "stable")).reshape(heat.shape)
         deleted = [np.where(rank < area * share, fill(picture), picture) for share in (0.25, 0.5, 0.75, 1)]
-        scores.append(whole.max() - probabilities(model, deleted)[:, whole.argmax()].mean())
+        scores.append(whole - probabilities(model, deleted)[:, kind].mean())
     return scores
 
 
@@ -92,9 +98,9 @@ def main(side="test"):
         heats = list(zip(np.load(f"{folder}/ours.npy"), np.load(f"{folder}/peer.npy"), strict=True))
     print(f"The paper's CNN: {own:.3f} s against {theirs:.2f} s. Marked: {np.mean(np.array(heats) > 0, (0, 2, 3))}")
     met = [meets("Speed ratio", theirs / own, 20)]
-    pictures = [prepared(model, path) for path in images_of("paper-cnn", count, side)]
+    paths = images_of("paper-cnn", count, side)
     for name, fill in FILLS.items():
-        scores = np.array([deletion(model, *pair, fill) for pair in zip(pictures, heats, strict=True)])
+        scores = np.array([deletion(model, *pair, fill) for pair in zip(paths, heats, strict=True)])
         error = np.diff(scores).std(ddof=1) / count**0.5
         print(f"Deletion by {name}: {scores[:, 0].mean():.3f} against {scores[:, 1].mean():.3f} (SE {error:.3f})")
         met.append(meets("  Difference", -np.diff(scores).mean(), 0))
