@@ -20,7 +20,6 @@ cat > "$folder/node.env" <<END
 GBRAY_HEAD=$head
 GBRAY_SERVICES=$services
 GBRAY_STORAGE=s3://gbray/store
-GBRAY_FEEDBACK=s3://gbray/feedback
 GBRAY_API_KEY=$(secret)
 RAY_AUTH_TOKEN=$(secret)
 MLFLOW_TRACKING_URI=http://$services:5000

@@ -1,5 +1,5 @@
 # serve deploy serve/config.yaml
-# The replicas read MLFLOW_TRACKING_URI, GBRAY_API_KEY and GBRAY_FEEDBACK from their node's environment, so that no
+# The replicas read MLFLOW_TRACKING_URI, GBRAY_API_KEY and GBRAY_STORAGE from their node's environment, so that no
 # secret stands in this file or in Ray's dashboard. cluster/ has the same application as a KubeRay RayService.
 proxy_location: HeadOnly
 http_options:

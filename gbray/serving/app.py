@@ -1,4 +1,4 @@
-"""The Serve application: a gateway, with predictions and explanations as deployments that scale apart."""
+"""The Serve application: predictions, which also answer HTTP, and explanations, as deployments that scale apart."""
 
 import os
 from typing import Any
@@ -9,17 +9,21 @@ from ray.serve.config import BackpressureConfig
 from ray.serve.handle import DeploymentHandle
 
 from gbray.serving.access import KEY_VARIABLE, check_exposure
-from gbray.serving.network import listen_on_own_address, proxy_host
-from gbray.serving.replicas import LARGEST_BATCH, Explanations, Predictions
+from gbray.serving.network import Address, answer_directly_at, proxy_host
+from gbray.serving.replicas import Explanations, Predictions
 from gbray.serving.routes import RETRY_SECONDS, make_api
 
 
 @serve.ingress()
-class Gateway:
-    def __init__(self, predictions: DeploymentHandle, explanations: DeploymentHandle) -> None:
+class Ingress:
+    """It predicts in its own process, as a hop to another would cost as much as a small network does."""
+
+    def __init__(self, explanations: DeploymentHandle, address: Address | None) -> None:
         check_exposure(proxy_host())
-        listen_on_own_address()
-        self.predictions, self.explanations = predictions, explanations
+        if address:
+            check_exposure(address[0])
+            answer_directly_at(address)
+        self.predictions, self.explanations = Predictions(), explanations
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return make_api(self.predictions, self.explanations, os.environ.get(KEY_VARIABLE, ""))
@@ -27,9 +31,15 @@ class Gateway:
 
 def build(arguments: dict[str, Any]) -> serve.Application:
     """The `import_path` of a Serve config, whose `deployments` may override any of these options."""
+    return application(None)
 
-    def deployment(kind: type, at_once: int, waiting: int) -> serve.Deployment:
+
+def application(address: Address | None) -> serve.Application:
+    """With an `address`, requests come straight to the replica, and not through Serve's proxy."""
+
+    def deployment(name: str, kind: type, at_once: int, waiting: int) -> serve.Deployment:
         return serve.deployment(
+            name=name,
             max_ongoing_requests=at_once,
             max_queued_requests=waiting,
             backpressure_config=BackpressureConfig(retry_after_s=RETRY_SECONDS),
@@ -39,7 +49,6 @@ def build(arguments: dict[str, Any]) -> serve.Application:
             max_constructor_retry_count=3,
         )(kind)
 
-    predictions = deployment(Predictions, 2 * LARGEST_BATCH, 64).bind()
-    explanations = deployment(Explanations, 1, 8).bind()
-    # It takes more than both others together, so that a full queue of one kind holds back nothing else.
-    return deployment(Gateway, 160, 160).bind(predictions, explanations)
+    explanations = deployment("Explanations", Explanations, 1, 8).bind()
+    # It takes more than both queues hold together, so that a full one holds back nothing else.
+    return deployment("Predictions", Ingress, 160, 160).bind(explanations, address)

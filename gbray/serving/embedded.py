@@ -18,9 +18,10 @@ _SETTINGS = {
     "OMP_WAIT_POLICY": "PASSIVE",
     # Ray's workers start near the lowest priority, which leaves explanations no room to yield to predictions.
     "RAY_worker_niceness": "0",
-    # Fewer hops between threads for each request. Direct ingress would open further ports.
+    # Fewer hops between threads and processes for each request.
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
-    "RAY_SERVE_ENABLE_DIRECT_INGRESS": "0",
+    # No load balancer has to be told of the end.
+    "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "0",
     "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH": str(MAX_MESSAGE_BYTES),
 }
 
@@ -34,14 +35,15 @@ def serving(host: str, port: int) -> Iterator[None]:
 
     from ray import serve
 
-    from gbray.serving.app import build
+    from gbray.serving.app import application
     from gbray.study.cluster import connected
 
     with mock.patch.dict(os.environ, _SETTINGS), connected():
         logs = {"log_level": "WARNING", "enable_access_log": False}
         try:
-            serve.start(http_options={"host": host, "port": port}, logging_config=logs)
-            serve.run(build({}), name="gbray", logging_config=logs)
+            # Serve starts a proxy even where nothing uses it.
+            serve.start(http_options={"host": "127.0.0.1", "port": 0}, logging_config=logs)
+            serve.run(application((host, port)), name="gbray", logging_config=logs)
         except RuntimeError as error:
             raise StudyFailedError(f"The service did not start: {error}") from None
         try:

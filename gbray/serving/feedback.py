@@ -14,6 +14,7 @@ from pydantic import Field
 from gbray import storage
 from gbray.data.tables import to_csv
 from gbray.options import Options
+from gbray.study.inventory import default_root
 
 _FORMAT_VERSION = 1
 _COLUMNS = ("time", "model", "version", "image_sha256", "agree", "prediction", "label", "note")
@@ -51,6 +52,6 @@ def export(model: str) -> bytes:
 
 
 def _folder(model: str) -> str:
-    root = storage.resolve(os.environ.get("GBRAY_FEEDBACK") or str(storage.home() / "feedback"))
+    root = storage.resolve(os.environ.get("GBRAY_FEEDBACK") or f"{default_root()}/feedback")
     # No name can lead out of the folder, and none is too long for a file system.
     return f"{root}/{quote(model, safe='')[:100].replace('.', '_')}-{hashlib.sha256(model.encode()).hexdigest()[:8]}"

@@ -1,14 +1,18 @@
 """Where Ray Serve listens, which it tells and lets us set only through its internals."""
 
+from typing import Any
+
 import ray
 import requests
 from ray._common.network_utils import build_address
 from ray._common.tls_utils import add_port_to_grpc_server
 from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
-from ray.serve._private import constants, replica
+from ray.serve._private import constants, http_util, replica
 from ray.serve.context import _get_global_client
 
 from gbray.serving.access import MAX_MESSAGE_BYTES
+
+Address = tuple[str, int]
 
 
 def proxy_host() -> str:
@@ -21,6 +25,17 @@ def listen_on_own_address() -> None:
     """After its constructor, a replica would open a port on all interfaces, even when Ray stays on loopback."""
     address = build_address(ray.util.get_node_ip_address(), 0)
     replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, address)
+
+
+def answer_directly_at(address: Address) -> None:
+    """With Serve's direct ingress, a replica would take the proxy's host and some port of a range."""
+
+    def start(app: Any, options: Any, **settings: Any) -> Any:
+        options = options.model_copy(update=dict(zip(("host", "port"), address, strict=True)))
+        settings["enable_so_reuseport"] = True  # The last server's connections may still linger on the port.
+        return http_util.start_asgi_http_server(app, options, **settings)
+
+    replica.start_asgi_http_server = start  # type: ignore[assignment]
 
 
 def grpc_carries_uploads() -> bool:

@@ -1,4 +1,4 @@
-"""The deployments that hold the models."""
+"""What the deployments do with their models."""
 
 import asyncio
 import base64
@@ -22,7 +22,8 @@ from gbray.serving.network import listen_on_own_address
 if TYPE_CHECKING:
     from gbray.model import Model
 
-LARGEST_BATCH = 16
+_LARGEST_BATCH = 16
+_MOST_PREDICTIONS = 96
 _EXPLANATIONS_NICENESS = 12
 _COUNTED_BY: Any = ("model", "version", "label", "unfamiliar")
 _STATUS = {InputError: 422, UnknownModelError: 404, UnavailableModelError: 503}
@@ -44,11 +45,14 @@ class Refusal:
     detail: str
 
 
+QUEUE_IS_FULL = Refusal(503, "the queue is full; try again shortly")
+
+
 class _Replica:
-    def __init__(self, niceness: int) -> None:
+    def __init__(self, niceness: int, spared_cores: int) -> None:
         listen_on_own_address()
         # A thread's priority passes to those that it starts, torch's among them.
-        self._worker = ThreadPoolExecutor(1, initializer=_prepare_thread, initargs=(niceness, _own_cores()))
+        self._worker = ThreadPoolExecutor(1, initializer=_prepare_thread, initargs=(niceness, _own_cores(spared_cores)))
         self.champions = Champions(self._warm)
         self.champions.follow()
 
@@ -61,12 +65,19 @@ class _Replica:
 
 class Predictions(_Replica):
     def __init__(self) -> None:
-        super().__init__(niceness=0)
+        super().__init__(niceness=0, spared_cores=0)
+        self._places = asyncio.Semaphore(_MOST_PREDICTIONS)
         self._count = metrics.Counter("gbray_predictions", "Predictions that were answered.", _COUNTED_BY)
-        self._batch_sizes = metrics.Histogram("gbray_batch_size", "Requests in a batch.", [1, 2, 4, 8, LARGEST_BATCH])
+        self._batch_sizes = metrics.Histogram("gbray_batch_size", "Requests in a batch.", [1, 2, 4, 8, _LARGEST_BATCH])
 
-    @serve.batch(max_batch_size=LARGEST_BATCH, batch_wait_timeout_s=0)
-    async def predict(self, uploads: list[Upload]) -> list[dict[str, Any] | Refusal]:
+    async def predict(self, upload: Upload) -> dict[str, Any] | Refusal:
+        if self._places.locked():
+            return QUEUE_IS_FULL
+        async with self._places:
+            return await self._predict_batch(upload)
+
+    @serve.batch(max_batch_size=_LARGEST_BATCH, batch_wait_timeout_s=0)
+    async def _predict_batch(self, uploads: list[Upload]) -> list[dict[str, Any] | Refusal]:
         """A batch is whatever arrived while the last one was computed, so a lone request never waits."""
         by_name = defaultdict(list)
         for index, upload in enumerate(uploads):
@@ -79,7 +90,7 @@ class Predictions(_Replica):
             self._count.inc(tags={tag: str(answer[tag]) for tag in _COUNTED_BY})
         return [answers[index] for index in range(len(uploads))]
 
-    async def models(self) -> dict[str, Any]:
+    def models(self) -> dict[str, Any]:
         problems = self.champions.problems
         served = [_description(model) for _, model in sorted(self.champions.models.items())]
         return {"models": served, "problems": [{"name": name, "detail": problems[name]} for name in sorted(problems)]}
@@ -122,7 +133,7 @@ class Predictions(_Replica):
 
 class Explanations(_Replica):
     def __init__(self) -> None:
-        super().__init__(_EXPLANATIONS_NICENESS)
+        super().__init__(_EXPLANATIONS_NICENESS, spared_cores=1)
 
     async def explain(self, upload: Upload, options: dict[str, Any], as_png: bool) -> dict[str, Any] | Refusal:
         def explain() -> dict[str, Any]:
@@ -136,10 +147,10 @@ class Explanations(_Replica):
         self._worker.submit(model.explain, image, image, method="gradcam").result()
 
 
-def _own_cores() -> int:
-    """A replica that reserves no CPUs may use all that the machine has, but one for the proxy and the gateway."""
+def _own_cores(spared: int) -> int:
+    """A replica that reserves no CPUs may use all of the machine's but the spared ones."""
     reserved = ray.get_runtime_context().get_assigned_resources().get("CPU", 0)
-    return math.ceil(reserved) or max(1, len(os.sched_getaffinity(0)) - 1)
+    return math.ceil(reserved) or max(1, len(os.sched_getaffinity(0)) - spared)
 
 
 def _prepare_thread(niceness: int, threads: int) -> None:

@@ -1,6 +1,7 @@
 """The HTTP routes."""
 
 import asyncio
+from collections.abc import Awaitable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import FileResponse, JSONResponse, Response
 from pydantic import Field
 from ray.serve.exceptions import BackPressureError
-from ray.serve.handle import DeploymentHandle, DeploymentResponse
+from ray.serve.handle import DeploymentHandle
 from starlette.staticfiles import StaticFiles
 
 from gbray.errors import InputError
@@ -20,7 +21,7 @@ from gbray.serving import feedback
 from gbray.serving.access import CHALLENGE, Guard, has_key
 from gbray.serving.forms import describe_form, read_form
 from gbray.serving.network import grpc_carries_uploads, node_metrics
-from gbray.serving.replicas import Refusal, Upload
+from gbray.serving.replicas import QUEUE_IS_FULL, Predictions, Refusal, Upload
 
 RETRY_SECONDS = 2
 _RETRY = {"Retry-After": str(RETRY_SECONDS)}
@@ -33,21 +34,20 @@ class PreviewOptions(Options):
     frame: int = Field(0, ge=0)
 
 
-def make_api(predictions: DeploymentHandle, explanations: DeploymentHandle, key: str) -> FastAPI:
+def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str) -> FastAPI:
     about = "Research software, not a medical device. Where the service has a key, send 'Authorization: Bearer KEY'."
     api = FastAPI(title="gbray", version=version("gbray"), description=about, docs_url=None, redoc_url=None)
     api.add_middleware(Guard, key=key, is_public=_is_public)
     api.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 422))
     api.mount("/static", StaticFiles(directory=_STATIC))
     # Over gRPC, uploads stay out of Ray's object store, which may spill to disk.
-    by_reference = not grpc_carries_uploads()
-    predictions, explanations = (handle.options(_by_reference=by_reference) for handle in (predictions, explanations))
+    explanations = explanations.options(_by_reference=not grpc_carries_uploads())
 
     @api.post("/v1/models/{name}/predict", openapi_extra=describe_form(Options))
     async def predict(name: str, request: Request) -> Response:
         """The champion's `label`, `probabilities`, `unfamiliar` and, for a detector, `detections`."""
         image, mask, _ = await read_form(request, Options)
-        return JSONResponse(await _answer(predictions.predict.remote(Upload(name, image, mask))))
+        return JSONResponse(await _answer(predictions.predict(Upload(name, image, mask))))
 
     @api.post("/v1/models/{name}/explain", openapi_extra=describe_form(ExplainOptions))
     async def explain(name: str, request: Request) -> Response:
@@ -63,7 +63,7 @@ def make_api(predictions: DeploymentHandle, explanations: DeploymentHandle, key:
     async def give_feedback(name: str, request: Request) -> dict[str, Any]:
         """Stores agreement or disagreement, with the model's version and the image's hash."""
         image, _, given = await read_form(request, feedback.Feedback)
-        model = await _answer(predictions.check.remote(Upload(name, image)))
+        model = await _answer(predictions.check(Upload(name, image)))
         try:
             return await asyncio.to_thread(feedback.record, name, model["version"], image, given)
         except OSError as error:
@@ -81,13 +81,13 @@ def make_api(predictions: DeploymentHandle, explanations: DeploymentHandle, key:
     @api.get("/v1/models")
     async def models() -> dict[str, Any]:
         """The `models` that are served, and the `problems` of champions that could not be loaded."""
-        return await _answer(predictions.models.remote())
+        return predictions.models()
 
     @api.post("/v1/preview", openapi_extra=describe_form(PreviewOptions, ["image"]))
     async def preview(request: Request) -> Response:
         """One frame as PNG, as gbray reads it. The header X-Frames counts the file's frames."""
         image, _, options = await read_form(request, PreviewOptions)
-        png, frames = await _answer(predictions.preview.remote(image, options.frame))
+        png, frames = await _answer(predictions.preview(image, options.frame))
         return Response(png, 200, {"X-Frames": str(frames)} | _UNCACHED, "image/png")
 
     @api.get("/healthz")
@@ -117,11 +117,11 @@ def _is_public(path: str) -> bool:
     return path in ("", "/", "/healthz", "/docs") or path.startswith("/static/")
 
 
-async def _answer(call: DeploymentResponse | Any) -> Any:
+async def _answer(call: Awaitable[Any] | Any) -> Any:
     try:
         answer = await call
     except BackPressureError:
-        raise HTTPException(503, "the queue is full; try again shortly", _RETRY) from None
+        answer = QUEUE_IS_FULL
     if isinstance(answer, Refusal):
         raise HTTPException(answer.status, answer.detail, _RETRY if answer.status == 503 else None)
     return answer

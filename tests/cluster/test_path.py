@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 import requests
+import yaml
 
 import gbray
 from gbray import storage
@@ -142,6 +143,24 @@ def test_one_model_trains_data_parallel_on_both_workers(lab):
     assert lab.summary("parallel")["stages"] == {"run": 1, "reused": 0, "failed": 0}
 
 
+def deployed_state(lab):
+    return lab.ask_ray("serve/applications/")["applications"]["gbray"]
+
+
+def test_a_deployment_that_other_machines_could_reach_is_refused_without_a_key(lab):
+    config = yaml.safe_load((REPOSITORY / "serve/config.yaml").read_text())
+    config["http_options"]["host"] = ADDRESSES["head"]
+    (application,) = config["applications"]
+    application["runtime_env"]["env_vars"]["GBRAY_API_KEY"] = ""
+    (lab.laptop.home / "keyless.yaml").write_text(yaml.safe_dump(config))
+    lab.on_laptop("serve", "deploy", "keyless.yaml").finish()
+    try:
+        until(lambda: deployed_state(lab)["status"] in ("DEPLOY_FAILED", "RUNNING"), "the verdict", pause=2)
+        assert "needs a key" in deployed_state(lab)["deployments"]["Predictions"]["message"]
+    finally:
+        lab.on_laptop("serve", "shutdown", "--yes").finish()
+
+
 def test_a_deployed_server_explains_the_model_of_each_task(lab, detector, classifier, bags, manifest):
     shutil.copy(REPOSITORY / "serve/config.yaml", lab.laptop.home)
     lab.on_laptop("serve", "deploy", "config.yaml").finish()
@@ -150,7 +169,7 @@ def test_a_deployed_server_explains_the_model_of_each_task(lab, detector, classi
     files = {field: (manifest.parent / name).read_bytes() for field, name in files.items()}
 
     def is_deployed():
-        state = lab.ask_ray("serve/applications/")["applications"]["gbray"]
+        state = deployed_state(lab)
         assert "FAILED" not in state["status"], state["message"]
         return state["status"] == "RUNNING"
 
@@ -165,5 +184,8 @@ def test_a_deployed_server_explains_the_model_of_each_task(lab, detector, classi
             assert explained["overlay"] and explained["explanations"]
             assert all(one.keys() >= {"regions", "faithfulness"} for one in explained["explanations"])
         assert requests.post(address, files=files, timeout=60).status_code == 401
+        address = address.replace("/explain", "/feedback")
+        assert requests.post(address, {"agree": "true"}, files=files, headers=key, timeout=60).status_code == 201
+        assert len(storage.list_files(f"{BUCKET}/store/feedback")) == 1
     finally:
         lab.on_laptop("serve", "shutdown", "--yes").finish()

@@ -121,6 +121,25 @@ def test_a_full_queue_of_explanations_answers_503_and_holds_back_no_prediction(s
     assert {(one.status_code, one.headers.get("Retry-After")) for one in answers} == {(200, None), (503, "2")}
 
 
+def test_a_full_queue_of_predictions_answers_503_and_holds_back_no_other_route(service, scan, dicom):
+    slow, full = dicom(np.random.default_rng(0).integers(0, 256, (200, 32, 32), np.uint8)), Event()
+    seen = set()
+
+    def call(image):
+        while not full.is_set():
+            answer = service.post("detect", "predict", image)
+            seen.add((answer.status_code, answer.headers.get("Retry-After")))
+
+    with ThreadPoolExecutor(120) as pool:
+        pool.map(call, [slow] * 2 + [scan[0]] * 118)
+        try:
+            wait_for(lambda: (503, "2") in seen)
+            assert service.session.get(f"{service.url}/v1/models").ok
+        finally:
+            full.set()
+    assert seen == {(200, None), (503, "2")}
+
+
 def test_feedback_keeps_the_version_and_the_hash_and_its_notes_stay_text(service, scan):
     notes = ['=HYPERLINK("x")', "Größe,\nzwei Zeilen"]
     assert service.post("detect", "feedback", scan[0], agree="true", note=notes[0]).status_code == 201
