@@ -44,6 +44,12 @@ class Dispatcher:
             self._handed_out[stage.key] = time.monotonic()
         return stage
 
+    def threads_for(self, stage: Stage) -> int:
+        """On a single machine, a stage that all trials wait for borrows their cores."""
+        plan = self.schedule.plan
+        borrows = plan.is_shared_by_all(stage) and len(possible_nodes()) == 1
+        return self.share.threads_of(min(self.limit, plan.width()) if borrows else 1)
+
     def finish(self, key: str, failure: Failure | None) -> None:
         started = self._handed_out.pop(key)
         # To a data-parallel worker, a lost peer is an ordinary error.

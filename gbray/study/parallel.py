@@ -67,7 +67,7 @@ def run_parallel(stage: Stage, shipment: Shipment[Workbench], share: Share) -> N
 
 
 def _work(config: dict[str, Any]) -> None:
-    use_own_share(config["share"])
+    use_own_share(config["share"].threads)
     rank = train.get_context().get_world_rank()
     _meet(rank, train.get_context().get_world_size())
     stage, bench = ray.get(config["stage"]), config["shipment"].open()

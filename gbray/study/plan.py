@@ -73,6 +73,11 @@ class Plan:
         seeds = sum(len(search.split.seeds) - 1 for search in self._searches if search.finalists is None)
         return max(1, seeds, len({chain.stages[-1].key for chain in self.chains if chain.state == "running"}))
 
+    def is_shared_by_all(self, stage: Stage) -> bool:
+        """Whether several chains wait for it, and nothing can run beside it. That is so however far the study is."""
+        chains = [chain for search in self._searches for chain in search.cohorts[0]]
+        return len(chains) > 1 and all(any(own.key == stage.key for own in chain.stages) for chain in chains)
+
     def expected_cost(self) -> float:
         """The whole study's work, if halving keeps half each time."""
         total = 0.0

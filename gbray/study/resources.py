@@ -40,6 +40,9 @@ class Share:
     def threads(self) -> int:
         return math.ceil(self.cpus)
 
+    def threads_of(self, trials: int) -> int:
+        return max(self.threads, min(_MOST_CPUS, math.floor(trials * self.cpus)))
+
     @property
     def of_trial(self) -> dict[str, float]:
         """A data-parallel trial only waits for its workers, but Tune does not let it reserve nothing."""
@@ -56,11 +59,11 @@ def hide_unassigned_gpus() -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
-def use_own_share(share: Share) -> None:
+def use_own_share(threads: int) -> None:
     hide_unassigned_gpus()
     import torch
 
-    torch.set_num_threads(share.threads)
+    torch.set_num_threads(threads)
 
 
 def possible_nodes() -> list[Node]:

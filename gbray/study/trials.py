@@ -19,7 +19,6 @@ from gbray.study.cluster import Shipment
 from gbray.study.dispatch import Dispatcher
 from gbray.study.faults import LOST_WORKER, Failure
 from gbray.study.resources import Share, hide_unassigned_gpus, use_own_share
-from gbray.study.stages import Stage
 from gbray.study.worker import Report, Workbench, is_finished, run_stage
 
 _SECONDS_BETWEEN_REPORTS = 1
@@ -57,7 +56,7 @@ def run_trials(dispatcher: Dispatcher, bench: Workbench) -> None:
         raise searcher.error
 
 
-def _trial(config: dict[str, Stage | None], shipment: Shipment[Workbench], share: Share) -> None:
+def _trial(config: dict[str, Any], shipment: Shipment[Workbench], share: Share) -> None:
     stage = config["stage"]
     if stage is None:
         hide_unassigned_gpus()
@@ -71,7 +70,7 @@ def _trial(config: dict[str, Stage | None], shipment: Shipment[Workbench], share
 
             run_parallel(stage, shipment, share)
         else:
-            use_own_share(share)
+            use_own_share(config["threads"])
             run_stage(stage, shipment.open(), _sparing_report())
     except Exception as error:
         tune.report({"failure": astuple(Failure.of(error))})
@@ -122,7 +121,7 @@ class _PlanSearcher(Searcher):
             self.spares -= 1
             return {"stage": None} if self.spares >= 0 else None
         self.keys[trial_id] = stage.key
-        return {"stage": stage}
+        return {"stage": stage, "threads": self.dispatcher.threads_for(stage)}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         if "failure" in result:

@@ -59,6 +59,17 @@ def work(schedule, order=0, limit=math.inf, fails=lambda stage: False):
     return ran
 
 
+@pytest.mark.parametrize(
+    ("settings", "shared"), [(SEARCH, ["zoom2"]), ({}, []), ({"seeds": 2}, []), (SEARCH | {"split": {"folds": 2}}, [])]
+)
+def test_only_a_stage_that_all_of_several_trials_wait_for_may_borrow_their_cores(start, settings, shared):
+    params = {"curriculum": [{"view": "zoom2", "lr": 0.01}, "zoom3", "full"]}
+    schedule = start(params=params, **settings)
+    ran = work(schedule)
+    for plan in (schedule.plan, start("empty", params, **settings).plan):
+        assert [stage.step.name for stage in ran if plan.is_shared_by_all(stage)] == shared
+
+
 def test_cohorts_are_halved_and_the_finalist_alone_gets_every_seed_and_a_test(start):
     schedule = start(params=CURRICULUM, **SEARCH)
     ran, outcome = work(schedule), schedule.plan.outcome
