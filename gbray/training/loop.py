@@ -14,6 +14,7 @@ from gbray.training import checkpoints, workers
 from gbray.training.depthwise import speed_up_depthwise
 from gbray.training.device import mixed_precision, place
 from gbray.training.params import LoopParams
+from gbray.training.pointwise import speed_up_pointwise
 
 _FINAL_LR_SHARE = 0.01
 _LARGEST_GRADIENT_NORM = 10.0
@@ -51,6 +52,7 @@ def train(
     """Train, and leave the network in eval mode with its best epoch's weights, or its last without validation."""
     place(network, lesson.device)
     speed_up_depthwise(network)
+    speed_up_pointwise(network)
     optimizer = make_optimizer(network, params)
     averaged = copy.deepcopy(network) if params.average_weights else network
     moving = [_moving_tensors(network), _moving_tensors(averaged)]
