@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import timm
 import torch
 from safetensors.torch import save_file
 
-from gbray.contract import Job
+from gbray.contract import Classes, Job, Weights
 from gbray.data.dataset import DataError
 from gbray.data.loading import load_dataset
 from gbray.data.source import Source
@@ -12,8 +14,12 @@ from gbray.detect import vendor
 from gbray.detect.initial import initial_weights
 from gbray.detect.network import Architecture, build_network, detection_loss, find_boxes
 from gbray.detect.params import DetectParams
+from gbray.detect.predictor import Detector
 from gbray.detect.task import DetectTask
 from gbray.errors import InputError
+from gbray.evaluation.calibration import Calibration
+from gbray.explain import ExplainOptions
+from gbray.training.weights import to_arrays
 
 TASK = DetectTask()
 
@@ -52,6 +58,20 @@ def test_ultralytics_networks_train_and_predict(model):
     assert next(network.parameters()).grad.abs().sum() > 0
     with torch.no_grad():
         assert [boxes.shape[1] for boxes in find_boxes(network.eval(), images, refine=True)] == [6, 6]
+
+
+@pytest.mark.parametrize("model", ["yolov10n", "rtdetr-resnet50"])
+def test_heads_without_suppression_are_explained_too(model):
+    settings = initial_weights(model, "none").settings | {"image_size": 64, "resize": "letterbox", "refine": False}
+    torch.manual_seed(0)
+    network = build_network(Architecture(**settings["architecture"]), 2)
+    classes = Classes(names=("a", "b"), positive="b", negative="clear")
+    detector = Detector(classes, Weights(settings, to_arrays(network.state_dict())))
+    image = np.random.default_rng(0).integers(0, 256, (96, 128), np.uint8)
+    verdict = replace(detector.predict([image], [None])[0], detections=[])
+    (one,) = detector.explain(image, None, verdict, Calibration(), ExplainOptions(method="gradcam"))
+    assert one.heat(image.shape).max() > 0 and one.box == pytest.approx(verdict.candidates[0][:4], abs=0.01)
+    assert one.faithfulness.score > 0
 
 
 def test_a_coco_checkpoint_gives_all_but_the_class_layers(phantoms, home, tmp_path):
