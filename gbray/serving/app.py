@@ -5,7 +5,8 @@ from typing import Any
 
 from fastapi import FastAPI
 from ray import serve
-from ray.serve.config import BackpressureConfig
+from ray.serve.config import BackpressureConfig, RequestRouterConfig
+from ray.serve.experimental.round_robin_router import RoundRobinRouter
 from ray.serve.handle import DeploymentHandle
 
 from gbray.serving.access import KEY_VARIABLE, check_exposure
@@ -37,7 +38,7 @@ def build(arguments: dict[str, Any]) -> serve.Application:
 def application(address: Address | None) -> serve.Application:
     """With an `address`, requests come straight to the replica, and not through Serve's proxy."""
 
-    def deployment(name: str, kind: type, at_once: int, waiting: int) -> serve.Deployment:
+    def deployment(name: str, kind: type, at_once: int, waiting: int, **options: Any) -> serve.Deployment:
         return serve.deployment(
             name=name,
             max_ongoing_requests=at_once,
@@ -46,9 +47,14 @@ def application(address: Address | None) -> serve.Application:
             ray_actor_options={"num_cpus": 0},
             logging_config={"enable_access_log": False},
             graceful_shutdown_wait_loop_s=0.2,
+            # A replica that is scaled away may have a queue of explanations to see through. Ctrl-C should not wait.
+            graceful_shutdown_timeout_s=5 if address else 300,
             max_constructor_retry_count=3,
+            **options,
         )(kind)
 
     explanations = deployment("Explanations", Explanations, 1, 8).bind()
-    # It takes more than both queues hold together, so that a full one holds back nothing else.
-    return deployment("Predictions", Ingress, 160, 160).bind(explanations, address)
+    # By default a proxy fills its own node's replica first, which would refuse predictions while others stand idle.
+    in_turn = RequestRouterConfig.model_validate({"request_router_class": RoundRobinRouter})
+    # It takes more than all its queues hold together, so that a full one holds back nothing else.
+    return deployment("Predictions", Ingress, 160, 160, request_router_config=in_turn).bind(explanations, address)

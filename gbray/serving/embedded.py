@@ -1,5 +1,6 @@
 """`gbray serve`: the service on a private Ray."""
 
+import logging
 import os
 import signal
 import socket
@@ -20,6 +21,7 @@ _SETTINGS = {
     "RAY_worker_niceness": "0",
     # Fewer hops between threads and processes for each request.
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
+    "RAY_SERVE_ENABLE_DIRECT_INGRESS": "1",
     # No load balancer has to be told of the end.
     "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "0",
     "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH": str(MAX_MESSAGE_BYTES),
@@ -39,6 +41,8 @@ def serving(host: str, port: int) -> Iterator[None]:
     from gbray.study.cluster import connected
 
     with mock.patch.dict(os.environ, _SETTINGS), connected():
+        # Serve would announce its proxy's address, and not the service's.
+        logging.getLogger("ray.serve").setLevel(logging.WARNING)
         logs = {"log_level": "WARNING", "enable_access_log": False}
         try:
             # Serve starts a proxy even where nothing uses it.

@@ -1,5 +1,6 @@
 """Where Ray Serve listens, which it tells and lets us set only through its internals."""
 
+import socket
 from typing import Any
 
 import ray
@@ -32,10 +33,16 @@ def answer_directly_at(address: Address) -> None:
 
     def start(app: Any, options: Any, **settings: Any) -> Any:
         options = options.model_copy(update=dict(zip(("host", "port"), address, strict=True)))
-        settings["enable_so_reuseport"] = True  # The last server's connections may still linger on the port.
+        settings["enable_so_reuseport"] = True
         return http_util.start_asgi_http_server(app, options, **settings)
 
+    # The last server's connections may linger on the port. Serve's own option would also share it with a running one.
+    http_util.set_socket_reuse_port = _reuse_address  # type: ignore[assignment]
     replica.start_asgi_http_server = start  # type: ignore[assignment]
+
+
+def _reuse_address(listener: socket.socket) -> None:
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
 
 
 def grpc_carries_uploads() -> bool:

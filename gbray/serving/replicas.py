@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from gbray.model import Model
 
 _LARGEST_BATCH = 16
-_MOST_PREDICTIONS = 96
+_MOST_PREDICTIONS, _MOST_READINGS = 96, 32
 _EXPLANATIONS_NICENESS = 12
 _COUNTED_BY: Any = ("model", "version", "label", "unfamiliar")
 _STATUS = {InputError: 422, UnknownModelError: 404, UnavailableModelError: 503}
@@ -66,14 +66,14 @@ class _Replica:
 class Predictions(_Replica):
     def __init__(self) -> None:
         super().__init__(niceness=0, spared_cores=0)
-        self._places = asyncio.Semaphore(_MOST_PREDICTIONS)
+        self._predicting, self._reading = asyncio.Semaphore(_MOST_PREDICTIONS), asyncio.Semaphore(_MOST_READINGS)
         self._count = metrics.Counter("gbray_predictions", "Predictions that were answered.", _COUNTED_BY)
         self._batch_sizes = metrics.Histogram("gbray_batch_size", "Requests in a batch.", [1, 2, 4, 8, _LARGEST_BATCH])
 
     async def predict(self, upload: Upload) -> dict[str, Any] | Refusal:
-        if self._places.locked():
+        if self._predicting.locked():
             return QUEUE_IS_FULL
-        async with self._places:
+        async with self._predicting:
             return await self._predict_batch(upload)
 
     @serve.batch(max_batch_size=_LARGEST_BATCH, batch_wait_timeout_s=0)
@@ -106,7 +106,7 @@ class Predictions(_Replica):
                 raise InputError(f"frame: the file's frames are numbered 0 to {len(frames) - 1}")
             return encode_png(frames[frame]), len(frames)
 
-        return await asyncio.to_thread(_or_refusal, draw)
+        return await self._read(draw)
 
     async def check(self, upload: Upload) -> dict[str, Any] | Refusal:
         """The model's description, if it can read the image."""
@@ -116,7 +116,13 @@ class Predictions(_Replica):
             model.predictor.read(upload.image)
             return _description(model)
 
-        return await asyncio.to_thread(_or_refusal, read)
+        return await self._read(read)
+
+    async def _read(self, work: Callable[[], Any]) -> Any:
+        if self._reading.locked():
+            return QUEUE_IS_FULL
+        async with self._reading:
+            return await asyncio.to_thread(_or_refusal, work)
 
     async def _answer(self, uploads: Sequence[Upload]) -> list[dict[str, Any] | Refusal]:
         def predict() -> list[dict[str, Any]]:
