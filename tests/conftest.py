@@ -1,12 +1,13 @@
 import csv
 import io
 import os
+import random
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -15,8 +16,9 @@ import pydicom
 import pytest
 
 # No test may reach a developer's own store, cluster or cloud account, or a model hub.
-for name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_", "RAY_", "GBRAY_HOME"))]:
-    del os.environ[name]
+for name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_", "RAY_", "GBRAY_"))]:
+    if name != "GBRAY_TEST_DATA":
+        del os.environ[name]
 os.environ.update(HF_HUB_OFFLINE="1", AWS_EC2_METADATA_DISABLED="true")
 
 import gbray.tracking  # noqa: E402, F401  (turns MLflow's telemetry off before any test imports it)
@@ -150,28 +152,32 @@ def command():
 
 @pytest.fixture(scope="session")
 def free_port():
+    """Below the ports that the system hands out, one of which Ray could take before the server binds it."""
+    ports = iter(random.sample(range(20_000, 30_000), 10_000))
+
     def find():
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            return probe.getsockname()[1]
+        for port in ports:
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                return port
 
     return find
 
 
 @pytest.fixture(scope="session")
 def serving():
-    """Starts a server, waits for its port, and ends it with its children afterwards."""
+    """Starts a server, waits for its ports, and ends it with its children afterwards."""
+
+    def is_open(port):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
 
     @contextmanager
-    def serve(line, port, **environment):
+    def serve(line, *ports, **environment):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         server = subprocess.Popen(list(map(str, line)), env=os.environ | environment, start_new_session=True, **quiet)
         try:
             deadline = time.monotonic() + 120
-            while True:
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
+            while not all(map(is_open, ports)):
                 assert server.poll() is None and time.monotonic() < deadline, f"{line[0]} did not start"
                 time.sleep(0.2)
             yield

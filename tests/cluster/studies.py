@@ -19,7 +19,8 @@ DETECTOR = {"model": "tiny-yolo.yaml", "image_size": 64, "epochs": 3, "batch_siz
 DETECTOR["augment"] = {"mosaic": 0, "scale": 0.3, "rotate": 0, "stretch": 0, "gamma": 0, "brightness": 0.3}
 CLASSIFIER = {"model": "paper-cnn", "image_size": 96, "crop": False, "epochs": 2, "equalize": "none"}
 
-FIRST_EPOCHS = 24
+FIRST_EPOCHS = 48
+"""Enough for a fault to arrive in mid-stage, with seconds to spare."""
 SEARCH = {
     "task": "detect",
     "data": PHANTOMS,

@@ -59,8 +59,10 @@ def test_a_worker_dies_in_mid_stage_while_mlflow_is_away_for_a_minute(lab, check
 def test_the_driver_is_killed_a_checkpoint_is_half_written_and_the_head_restarts(lab, check_same):
     study = disturbed("driver-and-head")
     job, stages = lab.submit(study), Stages(study)
+    job.wait_for("at once")
+    driver = lab.ask_ray(f"jobs/{job.name}")["driver_info"]["pid"]
     job.while_running(lambda: stages.are_under_way(1), "a checkpoint")
-    lab.head.run("kill", "-9", lab.ask_ray(f"jobs/{job.name}")["driver_info"]["pid"])
+    lab.head.run("kill", "-9", driver)
     job.finish(status=1)
     until(lambda: not [one for one in lab.listed("placement_groups") if one["state"] == "CREATED"], "its trials' end")
 

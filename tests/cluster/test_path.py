@@ -72,8 +72,8 @@ def bags(cluster, manifest, read_csv):
     return [job.finish() for job in [cluster.submit(study | {"name": name}) for name in ("bags", "same-bags")]]
 
 
-def test_trials_run_on_both_workers(detector):
-    assert set(finished_on(detector["log"]).values()) == set(WORKERS)
+def test_trials_run_on_both_workers(undisturbed):
+    assert set(finished_on(undisturbed["log"]).values()) == set(WORKERS)
 
 
 def test_a_chain_goes_on_at_another_node_than_its_first_stage_ran_on(lab, detector):
@@ -130,10 +130,11 @@ def test_two_studies_share_the_same_stages(cluster, bags):
     assert not any("Attempt failed" in log for log in bags)
     assert cluster.summary("bags")["test"] == cluster.summary("same-bags")["test"]
     assert gbray.load("bags").weights.key == gbray.load("same-bags").weights.key
-    stored = Counter(
-        name.partition("/")[0] for name in storage.list_files(f"{BUCKET}/store/stages") if "safetensors" in name
-    )
-    assert set(stored.values()) == {1}
+    claims = f"{BUCKET}/store/claims/bags"
+    keys = {key for name in storage.list_files(claims) for key in json.loads(storage.read(f"{claims}/{name}"))}
+    files = [name for name in storage.list_files(f"{BUCKET}/store/stages") if "safetensors" in name]
+    stored = Counter(name.partition("/")[0] for name in files)
+    assert max(stored[key] for key in keys) == 1
 
 
 def test_one_model_trains_data_parallel_on_both_workers(lab):

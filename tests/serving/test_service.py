@@ -131,13 +131,13 @@ def test_a_full_queue_of_predictions_answers_503_and_holds_back_no_other_route(s
             seen.add((answer.status_code, answer.headers.get("Retry-After")))
 
     with ThreadPoolExecutor(120) as pool:
-        pool.map(call, [slow] * 2 + [scan[0]] * 118)
+        callers = pool.map(call, [slow] * 2 + [scan[0]] * 118)
         try:
             wait_for(lambda: (503, "2") in seen)
             assert service.session.get(f"{service.url}/v1/models").ok
         finally:
             full.set()
-    assert seen == {(200, None), (503, "2")}
+    assert len(list(callers)) == 120 and seen == {(200, None), (503, "2")}
 
 
 def test_feedback_keeps_the_version_and_the_hash_and_its_notes_stay_text(service, scan):

@@ -29,7 +29,7 @@ def head(serving, free_port, tmp_path_factory, request):
     """The address of its jobs API. RAY_ADDRESS names it while this module's tests run."""
     if shutil.which("weed"):
         request.getfixturevalue("s3")  # First, so that the workers inherit its address.
-    port, dashboard, private_home = free_port(), free_port(), tmp_path_factory.mktemp("ray-home")
+    port, dashboard, agent, private_home = free_port(), free_port(), free_port(), tmp_path_factory.mktemp("ray-home")
     (private_home / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
@@ -38,9 +38,9 @@ def head(serving, free_port, tmp_path_factory, request):
         patch.setattr(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False)
         line = [RAY, "start", "--head", "--block", f"--port={port}", f"--dashboard-port={dashboard}"]
         line += ["--num-cpus=2", "--num-gpus=1", f"--temp-dir={scratch}", "--node-ip-address=127.0.0.1"]
-        line += [f"--dashboard-agent-listen-port={free_port()}", f"--ray-client-server-port={free_port()}"]
+        line += [f"--dashboard-agent-listen-port={agent}", f"--ray-client-server-port={free_port()}"]
         path = f"{RAY.parent}{os.pathsep}{os.environ['PATH']}"
-        with serving(line, dashboard, HOME=str(private_home), PATH=path):
+        with serving(line, dashboard, agent, HOME=str(private_home), PATH=path):
             patch.setenv("RAY_ADDRESS", f"127.0.0.1:{port}")
             yield f"http://127.0.0.1:{dashboard}"
 
