@@ -27,7 +27,7 @@ from gbray.study.spec import parse_study
 from gbray.study.stages import StageStore
 from gbray.tracking.store import open_client
 
-SEEDS = (0, 1, 2)
+SEEDS = range(6)
 STAGES = [
     # It sets all that is searched, so every trial shares it.
     {"view": "full", "epochs": 24, "lr": 0.0015, "weight_decay": 0.05},
