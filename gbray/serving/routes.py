@@ -1,6 +1,5 @@
 """The HTTP routes."""
 
-import asyncio
 from collections.abc import Awaitable
 from importlib.metadata import version
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from fastapi import FastAPI, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, JSONResponse, Response
 from pydantic import Field
 from ray.serve.exceptions import BackPressureError
@@ -65,7 +65,8 @@ def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str)
         image, _, given = await read_form(request, feedback.Feedback)
         model = await _answer(predictions.check(Upload(name, image)))
         try:
-            return await asyncio.to_thread(feedback.record, name, model["version"], image, given)
+            # Not asyncio's few threads, where a slow store would hold up the previews.
+            return await run_in_threadpool(feedback.record, name, model["version"], image, given)
         except OSError as error:
             raise HTTPException(503, f"the feedback was not stored: {error.strerror or error}", _RETRY) from None
 
