@@ -36,7 +36,8 @@ def check(
 
 def _as_text(found: dict[str, Any], checkup: "Checkup") -> list[str]:
     each = sorted((found["images_by_patient"] or {}).values())
-    owners = f"of {len(each)} patients, with {each[0]} to {each[-1]} each" if each else "with no patient ids"
+    span = " to ".join(map(str, sorted({*each[:1], *each[-1:]})))
+    owners = f"of {len(each)} patients, with {span} each" if each else "with no patient ids"
     lines = [f"{found['images']} usable images {owners}."]
     for heading, key in (("Class", "classes"), ("Site", "sites"), ("Split", "split")):
         rows = [(name, *counts.values()) for name, counts in found[key].items()]
