@@ -75,17 +75,19 @@ class Plan:
 
     def is_shared_by_all(self, stage: Stage) -> bool:
         """Whether several chains wait for it, and nothing can run beside it. That is so however far the study is."""
-        chains = [chain for search in self._searches for chain in search.cohorts[0]]
-        return len(chains) > 1 and all(any(own.key == stage.key for own in chain.stages) for chain in chains)
+        return _all_share([chain for search in self._searches for chain in search.cohorts[0]], stage)
 
     def expected_cost(self) -> float:
-        """The whole study's work, if halving keeps half each time."""
-        total = 0.0
+        """The whole study's work, if halving keeps half each time. A shared stage runs once, and drops no trial."""
+        costs: dict[str, float] = {}
         for search in self._searches:
-            first, trials = search.cohorts[0][0], self.study.trials if search.proposer else 1
-            for stage in first.stages:
-                total += stage.step.cost * (trials + len(search.split.seeds) - 1)
-                trials = math.ceil(trials / 2) if search.halves and not stage.step.prepares else trials
+            cohort, trials = search.cohorts[0], self.study.trials if search.proposer else 1
+            for stage in cohort[0].stages:
+                runs = 1 if _all_share(cohort, stage) else trials
+                costs[stage.key] = stage.step.cost * (runs + len(search.split.seeds) - 1)
+                if runs > 1 and search.halves and not stage.step.prepares:
+                    trials = math.ceil(trials / 2)
+        total = sum(costs.values())
         return total + (total / len(self._searches) if len(self.inputs.splits) > 1 else 0)
 
     def _open_search(self, arm: str, split: Split) -> _Search:
@@ -210,6 +212,10 @@ class Plan:
     def _failure_message(self) -> str:
         causes = Counter(self.failures.values()).most_common(3)
         return "No configuration could be trained and tested:\n" + "\n".join(f"  {n} x {cause}" for cause, n in causes)
+
+
+def _all_share(chains: Sequence[Chain], stage: Stage) -> bool:
+    return len(chains) > 1 and all(any(own.key == stage.key for own in chain.stages) for chain in chains)
 
 
 def _finished(searches: Sequence[_Search]) -> list[Chain]:

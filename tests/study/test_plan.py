@@ -70,6 +70,14 @@ def test_only_a_stage_that_all_of_several_trials_wait_for_may_borrow_their_cores
         assert [stage.step.name for stage in ran if plan.is_shared_by_all(stage)] == shared
 
 
+@pytest.mark.parametrize("first", ["zoom2", {"view": "zoom2", "lr": 0.01}], ids=["searched", "shared"])
+@pytest.mark.parametrize("settings", [SEARCH, {"seeds": 2, "arms": {"a": {}, "b": {"curriculum": ["zoom2", "full"]}}}])
+def test_the_work_that_progress_expects_is_the_work_that_runs(start, first, settings):
+    schedule = start(params={"curriculum": [first, "zoom3", "full"]}, **settings)
+    expected = schedule.plan.expected_cost()
+    assert expected == pytest.approx(sum(stage.step.cost for stage in work(schedule) if not stage.test))
+
+
 def test_cohorts_are_halved_and_the_finalist_alone_gets_every_seed_and_a_test(start):
     schedule = start(params=CURRICULUM, **SEARCH)
     ran, outcome = work(schedule), schedule.plan.outcome
