@@ -2,7 +2,7 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 BENCHMARKS := detector_loop paper_cnn patch_features mil_svm mil_folds mil_accuracy audit explanations pointing serving \
-	simulations shuffled_labels unfamiliar scheduler width memory
+	simulations shuffled_labels unfamiliar scheduler overhead width memory
 
 .PHONY: install demo test test-cluster lint bench
 

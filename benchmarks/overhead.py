@@ -1,0 +1,60 @@
+"""What Ray and MLflow add: a detector's chain of stages inside `gbray run`, and the same chain in a bare process.
+
+Each clock runs from the first stage's start to the last one's end, so it counts checkpoints, reports and the hand-over
+between stages, but no imports.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import yaml
+
+from benchmarks.common import BIN, CORES, breast_study, in_fresh_process, meets, parse_arguments, plain_environment
+from gbray.contract import Job
+from gbray.study.inputs import gather_inputs
+from gbray.study.plan import Plan
+from gbray.study.spec import parse_study
+from gbray.study.stages import StageStore
+
+EPOCHS = 12
+MOST_ADDED = 0.1
+
+
+def run_study(study):
+    file = Path(study["storage"], "study.yaml")
+    file.write_text(yaml.safe_dump(study))
+    subprocess.run([BIN / "gbray", "run", file], env=plain_environment("cpu"), check=True)
+    plan = Plan(gather_inputs(parse_study(study)), StageStore(study["storage"]))
+    plan.replay()
+    first, *_, last = plan.outcome.winner.records
+    return last.started + last.seconds - first.started
+
+
+def run_bare(study):
+    inputs = gather_inputs(parse_study(study))
+    task, (split,), (arm,), (initial,) = inputs.study.method, inputs.splits, inputs.study.arms, inputs.initial.values()
+    train, val, parent = inputs.dataset.take(split.train), inputs.dataset.take(split.val), None
+    task.warm_up()
+    started = time.time()
+    for step in task.steps(inputs.params_of(arm, {})):
+        parent = task.fit(Job(step, split.seeds[0], inputs.classes, train, val, initial, parent)).weights
+    return time.time() - started
+
+
+def main():
+    stages = 2 if parse_arguments(__doc__).short else 4
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ |= {"GBRAY_HOME": scratch, "MLFLOW_TRACKING_URI": "", "CUDA_VISIBLE_DEVICES": ""}
+        study = breast_study(params={"curriculum": ["full"] * stages, "epochs": EPOCHS})
+        study |= {"storage": scratch, "resources": {"cpus": CORES, "gpus": 0}}
+        within, bare = run_study(study), in_fresh_process("benchmarks.overhead", "run_bare", True, study=study)
+    print(f"A stage takes {within / stages:.1f} s in a study and {bare / stages:.1f} s bare: {within / bare - 1:+.1%}")
+    sys.exit(not meets(f"Bare, with {MOST_ADDED:.0%} added, over the study", bare * (1 + MOST_ADDED) / within, 1))
+
+
+if __name__ == "__main__":
+    main()
