@@ -28,22 +28,21 @@ from gbray.study.stages import StageStore
 from gbray.tracking.store import open_client
 
 SEEDS = range(6)
+# A whole chain has the peer's 50 epochs.
 STAGES = [
     # It sets all that is searched, so every trial shares it.
-    {"view": "full", "epochs": 24, "lr": 0.0015, "weight_decay": 0.05},
+    {"view": "full", "epochs": 38, "lr": 0.0015, "weight_decay": 0.05},
     {"view": "full", "epochs": 2},
     {"view": "full", "epochs": 3},
     {"view": "full", "epochs": 7},
 ]
-# The defaults suit 70 epochs. On another data set, short schedules did better with these.
-AUGMENT = {"mosaic": 0, "scale": 0.3}
 TARGET, TARGET_AN_EPOCH = 5, {"cpu": 2, "cuda": 3}
 
 
 def run_ours(seed, device, scratch):
     """The seconds; each model's time, validation mAP50 and name; a function from that to its weights; the work."""
     search = {name: {"loguniform": list(ends)} for name, ends in SPACE.items()}
-    params = {"image_size": IMAGE_SIZE, "augment": AUGMENT, "curriculum": STAGES}
+    params = {"image_size": IMAGE_SIZE, "curriculum": STAGES}
     study = breast_study(params=params, search=search, trials=TRIALS)
     study |= {"seeds": [seed], "split": {"seed": seed}, "storage": str(scratch)}
     study["resources"] = {"cpus": CORES / AT_ONCE, "gpus": (device == "cuda") / AT_ONCE}
