@@ -108,7 +108,7 @@ def explain_ratio(our, their):
     ours_stopped, theirs_stopped = (one["unstopped"] / one["unshared"] for one in (our, their))
     shorter = their["unstopped"] / our["unstopped"] / loop
     print(f"Compute: {their['compute'] / our['compute']:.2f} times less. The loop gives {loop:.2f}, shared stages")
-    print(f"{sharing:.2f}, a shorter schedule {shorter:.2f}, and early stopping")
+    print(f"{sharing:.2f}, the rest of the winner's chain {shorter:.2f}, and early stopping")
     print(f"{ours_stopped / theirs_stopped:.2f}: ours saves a factor of {ours_stopped:.2f}, ASHA {theirs_stopped:.2f}.")
     return loop
 
@@ -128,6 +128,8 @@ def main():
     reached, settled = (np.flatnonzero(curve < theirs[-1]).max() + 1 for curve in (ours, theirs))
     reached = reached if ours[-1] >= theirs[-1] else np.inf
     print(f"gbray holds the peer's final score from {reached} s, and the peer itself from {settled} s.")
+    first = (min(times[curve >= theirs[-1]], default=np.inf) for curve in (ours, theirs))
+    print("They first reach it at {:.0f} s and {:.0f} s.".format(*first))
     met = [meets("Speed an epoch", explain_ratio(our, their), TARGET_AN_EPOCH[device])]
     met.append(meets("The peer's time over gbray's time to its final score", their["seconds"] / reached, TARGET))
     sys.exit(not all(met))
