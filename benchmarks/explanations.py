@@ -90,7 +90,8 @@ def deletion(model, path, heats, fill):
 
 
 def main(side="test"):
-    count, model = 3 if parse_arguments(__doc__).short else 12, gbray.load(model_folder("paper-cnn"))
+    short = parse_arguments(__doc__).short
+    count, model = 3 if short else 60, gbray.load(model_folder("paper-cnn"))
     with tempfile.TemporaryDirectory() as folder:
         shared = {"allocator": False, "count": count, "side": side, "folder": folder}
         own = fmean(in_fresh_process(__spec__.name, "ours", name="paper-cnn", **shared))
@@ -99,7 +100,7 @@ def main(side="test"):
     print(f"The paper's CNN: {own:.3f} s against {theirs:.2f} s. Marked: {np.mean(np.array(heats) > 0, (0, 2, 3))}")
     met = [meets("Speed ratio", theirs / own, 20)]
     paths = images_of("paper-cnn", count, side)
-    for name, fill in FILLS.items():
+    for name, fill in () if short else FILLS.items():
         scores = np.array([deletion(model, *pair, fill) for pair in zip(paths, heats, strict=True)])
         error = np.diff(scores).std(ddof=1) / count**0.5
         print(f"Deletion by {name}: {scores[:, 0].mean():.3f} against {scores[:, 1].mean():.3f} (SE {error:.3f})")
