@@ -5,31 +5,22 @@ between stages, but no imports.
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
-import yaml
-
-from benchmarks.common import BIN, CORES, breast_study, in_fresh_process, meets, parse_arguments, plain_environment
+from benchmarks.common import CORES, breast_study, in_fresh_process, meets, parse_arguments
+from benchmarks.studies import run_study
 from gbray.contract import Job
 from gbray.study.inputs import gather_inputs
-from gbray.study.plan import Plan
 from gbray.study.spec import parse_study
-from gbray.study.stages import StageStore
 
 EPOCHS = 12
 MOST_ADDED = 0.1
 
 
-def run_study(study):
-    file = Path(study["storage"], "study.yaml")
-    file.write_text(yaml.safe_dump(study))
-    subprocess.run([BIN / "gbray", "run", file], env=plain_environment("cpu"), check=True)
-    plan = Plan(gather_inputs(parse_study(study)), StageStore(study["storage"]))
-    plan.replay()
+def run_within(study):
+    *_, plan = run_study(study, "cpu")
     first, *_, last = plan.outcome.winner.records
     return last.started + last.seconds - first.started
 
@@ -51,7 +42,7 @@ def main():
         os.environ |= {"GBRAY_HOME": scratch, "MLFLOW_TRACKING_URI": "", "CUDA_VISIBLE_DEVICES": ""}
         study = breast_study(params={"curriculum": ["full"] * stages, "epochs": EPOCHS})
         study |= {"storage": scratch, "resources": {"cpus": CORES, "gpus": 0}}
-        within, bare = run_study(study), in_fresh_process("benchmarks.overhead", "run_bare", True, study=study)
+        within, bare = run_within(study), in_fresh_process("benchmarks.overhead", "run_bare", True, study=study)
     print(f"A stage takes {within / stages:.1f} s in a study and {bare / stages:.1f} s bare: {within / bare - 1:+.1%}")
     sys.exit(not meets(f"Bare, with {MOST_ADDED:.0%} added, over the study", bare * (1 + MOST_ADDED) / within, 1))
 

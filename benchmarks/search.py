@@ -7,24 +7,18 @@ code. Each finished run is kept in `build/benchmarks/search`, so an interrupted 
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import fmean, median
 
 import numpy as np
-import yaml
 from matplotlib.figure import Figure
 
-from benchmarks.common import BIN, BUILD, CORES, breast_study, meets, parse_arguments, plain_environment
+from benchmarks.common import BUILD, CORES, breast_study, meets, parse_arguments
 from benchmarks.detector_loop import IMAGE_SIZE, Problem
 from benchmarks.search_peer import AT_ONCE, SPACE, TRIALS, run_stock
-from gbray.study.inputs import gather_inputs
-from gbray.study.plan import Plan
-from gbray.study.spec import parse_study
-from gbray.study.stages import StageStore
+from benchmarks.studies import run_study
 from gbray.tracking.store import open_client
 
 SEEDS = range(6)
@@ -46,13 +40,9 @@ def run_ours(seed, device, scratch):
     study = breast_study(params=params, search=search, trials=TRIALS)
     study |= {"seeds": [seed], "split": {"seed": seed}, "storage": str(scratch)}
     study["resources"] = {"cpus": CORES / AT_ONCE, "gpus": (device == "cuda") / AT_ONCE}
-    (scratch / "study.yaml").write_text(yaml.safe_dump(study))
     os.environ |= {"GBRAY_HOME": str(scratch), "MLFLOW_TRACKING_URI": ""}
     open_client()  # A machine makes MLflow's tables once.
-    started = time.time()
-    subprocess.run([BIN / "gbray", "run", scratch / "study.yaml"], env=plain_environment(device), check=True)
-    seconds, plan = time.time() - started, Plan(gather_inputs(parse_study(study)), StageStore(str(scratch)))
-    plan.replay()
+    started, seconds, plan = run_study(study, device)
     records = {stage.key: one for chain in plan.chains for stage, one in zip(chain.stages, chain.records, strict=False)}
     models = [(one.started + one.seconds - started, one.val["map50"], key) for key, one in records.items()]
     # The study registers the best of the trials that finished, whatever an earlier stage scored.
