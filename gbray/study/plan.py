@@ -68,6 +68,10 @@ class Plan:
             self.records[key] = record
         return record is not None
 
+    def finished_stages(self) -> list[Stage]:
+        """A stage that several chains share is listed for each."""
+        return [stage for chain in self.chains for stage in chain.stages[: len(chain.records)]]
+
     def width(self) -> int:
         """How many chains can run side by side, now or when the finalists get their other seeds."""
         seeds = sum(len(search.split.seeds) - 1 for search in self._searches if search.finalists is None)

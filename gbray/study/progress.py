@@ -68,8 +68,7 @@ class Progress:
     def _estimate(self, schedule: Schedule) -> tuple[float, float | None]:
         """The share of the work that is done, and the seconds left at the pace since the first report."""
         plan = schedule.plan
-        finished = {stage.key: stage for chain in plan.chains for stage in chain.stages[: len(chain.records)]}
-        done = sum(stage.step.cost for stage in finished.values())
+        done = sum({stage.key: stage.step.cost for stage in plan.finished_stages()}.values())
         done += sum(plan.wanted[key][0].step.cost * one.get("progress", 0) for key, one in schedule.running.items())
         total = max(plan.expected_cost(), done / 0.99)
         if self.baseline is None and (schedule.ran or any(schedule.running.values())):

@@ -29,7 +29,7 @@ class Schedule:
     @property
     def counts(self) -> dict[str, int]:
         """Of training stages. One that several chains share runs once, and counts as reused for the others."""
-        keys = [stage.key for chain in self.plan.chains for stage in chain.stages[: len(chain.records)]]
+        keys = [stage.key for stage in self.plan.finished_stages()]
         ran = len(set(keys) & {stage.key for stage, _ in self.ran})
         return {"run": ran, "reused": len(keys) - ran, "failed": len(self.plan.failures)}
 
