@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,12 +19,17 @@ from gbray.hashing import hash_bytes, hash_values
 from gbray.options import Options
 
 
+PatientRule = Literal["any", "majority"]
+
+
 class Classes(Options):
     names: tuple[str, ...]
     """The classes that the model tells apart, in the order of its outputs."""
     positive: str
     negative: str | None = None
     """A detector's label for an image in which it finds nothing."""
+    patient_rule: PatientRule = "any"
+    """Whether a patient is positive with any positive image, or has the label of most of their images."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from gbray.model import Model
 from gbray.options import Options, parse
 from gbray.report.errors import MOST_ERRORS, show_error
 from gbray.report.files import count_table, shared_plots, shared_tables
-from gbray.report.out import check_out, naming_problems
+from gbray.report.out import check_evaluation_out, naming_problems, write_evaluation
 from gbray.report.page import figure_files, render
 from gbray.report.summary import Evaluation
 from gbray.report.testing import Case, Scorer, unfamiliar_share
@@ -42,9 +42,7 @@ def evaluate_model(model: Model, document: Mapping[str, Any], out: str | None) -
     options = parse(EvaluateOptions, document)
     key = hash_values(model.card.checksum, model.card.calibration.model_dump(), options.model_dump())[:12]
     out = storage.resolve(out or str(storage.home() / "evaluations" / key))
-    check_out(out, options.data)
-    if storage.exists(f"{out}/split.csv"):
-        raise InputError("--out holds a study's results, which this would overwrite. Choose another folder.")
+    check_evaluation_out(out, options.data)
     with naming_problems(out):
         return _evaluate(model, options, out)
 
@@ -74,8 +72,7 @@ def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
         images=len(tested),
         left_out=len(seen),
     )
-    for name, content in _report(model, scorer, summary, cases, seen).items():
-        storage.write(f"{out}/{name}", content)
+    write_evaluation(out, _report(model, scorer, summary, cases, seen))
     return summary
 
 

@@ -70,7 +70,10 @@ def _show(summary: "Summary", image: str, mask: str) -> None:
     stages = ", ".join(f"{count} {what}" for what, count in summary.stages.items())
     print("", *summary.sentences, *summary.notes, sep="\n")
     print(f"{summary.verdict}\nStages: {stages}. Report: {summary.out}/report.html\n\nNext:")
-    print(f"  gbray predict {name}/{version} {image}\n  gbray promote {name} {version}\n  gbray serve\n  gbray ui")
+    print(f"  gbray predict {name}/{version} {image}")
+    if not summary.flaws:
+        print(f"  gbray promote {name} {version}\n  gbray serve")
+    print("  gbray ui")
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """The folder that takes the results, and the only place that names patients' files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from gbray import storage
@@ -20,6 +20,17 @@ def check_out(out: str, source: Source) -> None:
         storage.remove(f"{out}/.writable")
     except OSError as error:
         raise InputError(f"Cannot write to --out {out}: {error}") from None
+
+
+def check_evaluation_out(out: str, source: Source) -> None:
+    check_out(out, source)
+    if storage.exists(f"{out}/split.csv"):
+        raise InputError("--out holds a study's results, which this would overwrite. Choose another folder.")
+
+
+def write_evaluation(out: str, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        storage.write(f"{out}/{name}", content)
 
 
 @contextmanager

@@ -120,6 +120,8 @@ class Summary(Tested):
     arms: dict[str, Arm]
     comparisons: list[Comparison]
     stages: dict[str, int]
+    flaws: list[str]
+    """Why the winner should not be put to use. With any, it does not become the champion."""
 
     @property
     def verdict(self) -> str:

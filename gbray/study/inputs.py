@@ -13,8 +13,9 @@ from gbray.data.audit import Audit
 from gbray.data.dataset import DataError, Dataset
 from gbray.data.splits import Sides, Split, Splitter
 from gbray.errors import InputError
+from gbray.evaluation.calibration import Calibration
 from gbray.hashing import hash_values
-from gbray.model import Model, Seen
+from gbray.model import Card, Model, Seen
 from gbray.study.checkup import audit_study
 from gbray.study.document import flatten, without_folder
 from gbray.study.spec import Study
@@ -49,6 +50,20 @@ class Inputs:
     def params_of(self, arm: str, searched: dict[str, Any]) -> Any:
         return _as_used(self.study, self.study.params_of(arm, searched), self.dataset, self.inherited)
 
+    def model(self, params: Any, weights: Weights, calibration: Calibration) -> Model:
+        """From a last stage's weights, with no record yet of what it has seen in this study."""
+        task = self.study.method
+        weights = task.complete(weights, self.initial[task.origin(params)])
+        card = Card(
+            name=self.study.title,
+            task=self.study.task,
+            classes=self.classes,
+            settings=weights.settings,
+            calibration=calibration,
+            seen=self.seen_before(params),
+        )
+        return Model(card, weights)
+
     def seen_before(self, params: Any) -> Seen:
         model = self.inherited.get(self.study.method.origin(params).init or "")
         return model.card.seen if model else Seen(salt=secrets.token_hex(16))
@@ -64,7 +79,7 @@ def gather_inputs(study: Study) -> Inputs:
     if checkup.audit.errors:
         raise DataError(checkup.audit.errors)
     dataset = checkup.dataset
-    classes = task.classes(dataset, study.positive)
+    classes = task.classes(dataset, study.positive).model_copy(update={"patient_rule": study.patient_rule})
     given = [study.variants(arm) for arm in study.arms]
     references = {task.origin(params).init for variants in given for params in variants}
     inherited = {reference: _model_to_tune(reference, study.task) for reference in references if reference}

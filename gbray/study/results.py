@@ -13,7 +13,7 @@ from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.comparisons import Comparison, compare
 from gbray.evaluation.familiarity import Familiarity, fit_familiarity
 from gbray.evaluation.intervals import number_patients
-from gbray.model import Card, Model
+from gbray.model import Model
 from gbray.report.summary import Arm, Summary, Winner
 from gbray.report.testing import Case, Scorer, unfamiliar_share
 from gbray.study.chains import Chain
@@ -40,18 +40,8 @@ class Results:
 
     def model_of(self, chain: Chain) -> Model:
         """Calibrated, but with no record of what it has seen."""
-        task = self.study.method
         weights = self.plan.store.weights(chain.stages[-1].key)
-        weights = task.complete(weights, self.inputs.initial[task.origin(chain.params)])
-        card = Card(
-            name=self.study.title,
-            task=self.study.task,
-            classes=self.classes,
-            settings=weights.settings,
-            calibration=self._calibration(chain),
-            seen=self.inputs.seen_before(chain.params),
-        )
-        return Model(card, weights)
+        return self.inputs.model(chain.params, weights, self._calibration(chain))
 
     def cases(self, chains: Sequence[Chain]) -> list[Case]:
         for chain in (chain for chain in chains if chain not in self._cases):
@@ -84,6 +74,7 @@ class Results:
             arms={arm: self._arm(arm, own, measured[arm]) for arm, own in self.outcome.finalists.items()},
             comparisons=self._comparisons(measured),
             stages=stages,
+            flaws=[],
         )
 
     @cached_property

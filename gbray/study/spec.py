@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from gbray.contract import PatientRule
 from gbray.data.formats import FILE_SUFFIXES
 from gbray.data.source import Source
 from gbray.data.splits import SplitOptions
@@ -75,6 +76,7 @@ class Study(Options):
     task: TaskName
     data: Source
     positive: str | None = None
+    patient_rule: PatientRule = "any"
     sensitivity: float | None = Field(None, gt=0, le=1)
     """The recall that the threshold is set for."""
     split: SplitOptions = SplitOptions()
