@@ -12,6 +12,9 @@ from gbray.errors import InputError
 
 _FILE_PARAMS = ("model", "weights", "init")
 _FILE_SUFFIXES = (".pt", ".pth", ".bin", ".safetensors", ".yaml", ".yml")
+_RANGE_KINDS = ("uniform", "loguniform", "randint", "choice")
+_MOST_LEVELS = 30
+_MOST_VALUES = 100_000
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -32,8 +35,9 @@ class _TextLoader(yaml.SafeLoader):
 def read_document(file: str | None, overrides: Sequence[str], settings: Mapping[str, Any]) -> dict[str, Any]:
     """Paths in the file start at its folder, and those in overrides and settings at the working directory."""
     document = _read_file(storage.resolve(file)) if file else {}
+    _check_size(settings, "A setting")
     for change in [*map(_parse_override, overrides), settings]:
-        document = merge(document, _with_absolute_paths(change, "."))
+        document = _apply(_with_absolute_paths(change, "."), document)
     return document
 
 
@@ -62,13 +66,47 @@ def without_folder(value: Any) -> Any:
     return PurePath(value).name if isinstance(value, str) and PurePath(value).is_absolute() else value
 
 
+def _apply(change: Mapping[str, Any], document: Mapping[str, Any]) -> dict[str, Any]:
+    """Blocks are merged, but a searched parameter's new range replaces its old one, which may be of another kind."""
+    changed = merge(document, change)
+    if isinstance(change.get("search"), Mapping):
+        changed["search"] = {**changed["search"], **change["search"]}
+    return changed
+
+
+def _load_yaml(text: str | bytes, source: str) -> Any:
+    try:
+        value = yaml.load(text, _TextLoader)
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{source} is not valid YAML: {error}") from None
+    except RecursionError:
+        raise _too_deep(source) from None
+    _check_size(value, source)
+    return value
+
+
+def _check_size(value: Any, source: str) -> None:
+    """Walks level by level, since a few YAML aliases can make a value endless or huge."""
+    level = [value]
+    for _ in range(_MOST_LEVELS):
+        blocks = [item for item in level if isinstance(item, Mapping | list | tuple)]
+        if not blocks:
+            return
+        if sum(map(len, blocks)) > _MOST_VALUES:
+            raise InputError(f"{source} holds over {_MOST_VALUES:,} values. Check its lists and aliases.")
+        level = [item for block in blocks for item in (block.values() if isinstance(block, Mapping) else block)]
+    raise _too_deep(source)
+
+
+def _too_deep(source: str) -> InputError:
+    return InputError(f"{source} is nested over {_MOST_LEVELS} levels deep. Check its brackets, dots and aliases.")
+
+
 def _read_file(file: str) -> dict[str, Any]:
     try:
-        document = yaml.load(storage.read(file), _TextLoader)
+        document = _load_yaml(storage.read(file), file)
     except OSError as error:
         raise InputError(f"Cannot read the study file {file}: {error.strerror or error}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{file} is not valid YAML: {error}") from None
     if not isinstance(document, dict):
         raise InputError(f"{file} is not a study file, which has lines such as 'task: detect' and 'data: PATH'.")
     return _with_absolute_paths({key: value for key, value in document.items() if value is not None}, f"{file}/..")
@@ -78,15 +116,19 @@ def _parse_override(override: str) -> dict[str, Any]:
     key, equals, text = override.partition("=")
     if not (key and equals):
         raise InputError(f"'{override}' is not of the form key=value, as in params.epochs=5.")
+    if key.count(".") > _MOST_LEVELS:
+        raise _too_deep(f"{key[:30]}...")
     value: Any = None if text == "null" else text
     if re.fullmatch(r"\[.*\]|\{.*\}", text) and key != "data.patient":
-        try:
-            value = yaml.load(text, _TextLoader)
-        except yaml.YAMLError as error:
-            raise InputError(f"{key}: the value is not valid YAML: {error}") from None
-    if found := re.fullmatch(r"search\.(.+)", key):
-        return {"search": {found[1]: value}}
-    return nest(key, value)
+        value = _load_yaml(text, f"{key}: the value")
+    block, _, searched = key.partition(".")
+    if block != "search" or not searched:
+        return nest(key, value)
+    # A searched parameter's name keeps its dots.
+    name, _, kind = searched.rpartition(".")
+    if name and kind in _RANGE_KINDS:
+        return {"search": {name: {kind: value}}}
+    return {"search": {searched: value}}
 
 
 def _with_absolute_paths(given: Mapping[str, Any], base: str) -> dict[str, Any]:
