@@ -1,4 +1,5 @@
-"""Memory over 10,000 requests, over a study of 200 trials, and in a study of more data than any process holds.
+"""Memory over 10,000 requests, after very large images, over a study of 200 trials, and in a study of more data than
+any process holds.
 
 Memory is that which the system cannot reclaim or share, so it leaves out mapped files and Ray's object store.
 """
@@ -10,12 +11,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 import psutil
+import requests
 from urllib3 import encode_multipart_formdata
 
 from benchmarks.common import BIN, meets, parse_arguments
@@ -25,6 +28,7 @@ from gbray.data.phantoms import phantom, write_phantoms
 
 TINY = ["task=classify", "params.model=paper-cnn", "params.image_size=96", "params.crop=false", "params.epochs=1"]
 MOST_GROWTH = 0.1
+SETTLING_SECONDS = 7
 
 
 def megabytes(pid):
@@ -42,7 +46,6 @@ def is_flat(title, early, late):
 
 
 def requests_stay_flat(count):
-    register("paper-cnn")
     bodies = [encode_multipart_formdata({"image": ("a", path.read_bytes())}) for path in images_of("paper-cnn", 64)]
     with server([BIN / "gbray", "serve"], "/healthz") as (url, pid):
         sent, early = 0, None
@@ -50,6 +53,30 @@ def requests_stay_flat(count):
             sent += 2 * asyncio.run(load(f"{url}/v1/models/paper-cnn/predict", bodies, 16, 2))[0]
             early = early or (sent >= count / 5 and sum(megabytes(pid)))
         return is_flat(f"{count:,} requests", early, sum(megabytes(pid)))
+
+
+def large_images_leave_no_growth():
+    """Eight small files of 8000 x 7900 pixels at once, on each route that decodes them."""
+    pixels = np.zeros((7900, 8000, 3), np.uint8)
+    pixels[2000:5000, 2000:5000] = (200, 90, 30)
+    files = {"image": cv2.imencode(".png", pixels, [cv2.IMWRITE_PNG_COMPRESSION, 9])[1].tobytes()}
+    model, met = "models/paper-cnn", []
+    routes = [f"{model}/predict", "preview", f"{model}/feedback?agree=true", f"{model}/explain?method=gradcam"]
+    with server([BIN / "gbray", "serve"], "/healthz") as (url, pid), ThreadPoolExecutor(8) as pool:
+        before = sum(megabytes(pid))
+        for route in routes:
+            calls = [pool.submit(requests.post, f"{url}/v1/{route}", files=files, timeout=600) for _ in range(8)]
+            peak = before
+            while not all(call.done() for call in calls):
+                peak = max(peak, sum(megabytes(pid)))
+                time.sleep(0.1)
+            for call in calls:
+                call.result().raise_for_status()
+            time.sleep(SETTLING_SECONDS)
+            after = sum(megabytes(pid))
+            print(f"Eight large images to {route}: {before:.0f} MB before, {peak:.0f} at most, {after:.0f} after")
+            met.append(meets("  Before over after", before / after, 1 - MOST_GROWTH))
+    return all(met)
 
 
 def trials_stay_flat(folder, count):
@@ -80,7 +107,9 @@ def main():
     short = parse_arguments(__doc__).short
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"GBRAY_HOME": scratch, "MLFLOW_TRACKING_URI": "", "GBRAY_API_KEY": ""}
-        met = [requests_stay_flat(2000 if short else 10_000), trials_stay_flat(Path(scratch), 40 if short else 200)]
+        register("paper-cnn")
+        met = [requests_stay_flat(2000 if short else 10_000), large_images_leave_no_growth()]
+        met.append(trials_stay_flat(Path(scratch), 40 if short else 200))
         met += [] if short else [large_data_trains(Path(scratch), 400)]
     sys.exit(not all(met))
 

@@ -53,7 +53,8 @@ def application(address: Address | None) -> serve.Application:
             **options,
         )(kind)
 
-    explanations = deployment("Explanations", Explanations, 1, 8).bind()
+    # A replica computes one at a time, but must hold several for a still to pass a clip.
+    explanations = deployment("Explanations", Explanations, 4, 8).bind()
     # By default a proxy fills its own node's replica first, which would refuse predictions while others stand idle.
     in_turn = RequestRouterConfig.model_validate({"request_router_class": RoundRobinRouter})
     # It takes more than all its queues hold together, so that a full one holds back nothing else.

@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -52,7 +53,12 @@ class Champions:
     def problems(self) -> dict[str, str]:
         return {name: failure.message for name, failure in self._failures.copy().items()}
 
+    def registered_name(self, name: str) -> str:
+        """A study's name has its accents composed, while some systems send them as characters of their own."""
+        return name if name in self.models else unicodedata.normalize("NFKC", name)
+
     def get(self, name: str) -> "Model":
+        name = self.registered_name(name)
         if model := self.models.get(name):
             return model
         if problem := self.problems.get(name):

@@ -2,30 +2,55 @@
 
 import hashlib
 import json
+import logging
 import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
-from pydantic import Field
+from pydantic import BaseModel, Field, ValidationError
 
 from gbray import storage
 from gbray.data.tables import to_csv
 from gbray.options import Options
+from gbray.storage.outages import OutageError
 from gbray.study.inventory import default_root
 
 _FORMAT_VERSION = 1
 _COLUMNS = ("time", "model", "version", "image_sha256", "agree", "prediction", "label", "note")
+_LONGEST_TEXT = 5000
+_logger = logging.getLogger("ray.serve")
 
 
 class Feedback(Options):
     agree: bool
     version: int | None = Field(None, ge=1, description="That made the prediction. By default the champion.")
-    prediction: str = Field("", max_length=200, description="The label that the reader was shown.")
-    label: str = Field("", max_length=200, description="The label that the reader would give.")
-    note: str = Field("", max_length=5000)
+    prediction: str = Field("", max_length=_LONGEST_TEXT, description="The label that the reader was shown.")
+    label: str = Field("", max_length=_LONGEST_TEXT, description="The label that the reader would give.")
+    note: str = Field("", max_length=_LONGEST_TEXT)
+
+
+class _Entry(BaseModel):
+    format_version: Literal[1]
+    time: str
+    model: str
+    version: int
+    image_sha256: str
+    agree: bool
+    prediction: str
+    label: str
+    note: str
+
+
+@dataclass(frozen=True)
+class Export:
+    csv: bytes
+    """The oldest entry first, with the byte order mark by which spreadsheets tell UTF-8."""
+    skipped: list[str]
+    """The names of the files that hold no readable entry."""
 
 
 def record(model: str, champion: int, image: bytes, feedback: Feedback) -> dict[str, Any]:
@@ -42,13 +67,27 @@ def record(model: str, champion: int, image: bytes, feedback: Feedback) -> dict[
     return entry
 
 
-def export(model: str) -> bytes:
-    """CSV, the oldest entry first, with the byte order mark by which spreadsheets tell UTF-8."""
+def export(model: str) -> Export:
     folder = _folder(model)
-    files = [f"{folder}/{name}" for name in storage.list_files(folder) if name.endswith(".json") and name[0] != "."]
+    names = [name for name in storage.list_files(folder) if name.endswith(".json") and name[0] != "."]
     with ThreadPoolExecutor() as pool:
-        rows = [[entry[column] for column in _COLUMNS] for entry in map(json.loads, pool.map(storage.read, files))]
-    return "\ufeff".encode() + to_csv(_COLUMNS, rows)
+        entries = list(pool.map(_read_entry, [f"{folder}/{name}" for name in names]))
+    rows = [[getattr(entry, column) for column in _COLUMNS] for entry in entries if entry]
+    skipped = [name for name, entry in zip(names, entries, strict=True) if not entry]
+    return Export("\ufeff".encode() + to_csv(_COLUMNS, rows), skipped)
+
+
+def _read_entry(file: str) -> _Entry | None:
+    try:
+        return _Entry.model_validate_json(storage.read(file))
+    except OutageError:
+        raise
+    except OSError as error:
+        cause = f"it cannot be read ({error.strerror or error}); check its permissions"
+    except ValidationError:
+        cause = "it is empty, damaged or from a newer gbray; restore it or remove it"
+    _logger.warning("The feedback export leaves out %s: %s.", file, cause)
+    return None
 
 
 def _folder(model: str) -> str:

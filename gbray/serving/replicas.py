@@ -2,20 +2,25 @@
 
 import asyncio
 import base64
+import ctypes
 import math
 import os
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import threading
+import time
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import numpy as np
 import ray
-from ray import serve
 from ray.serve import metrics
 
+from gbray.data.scans import Scan
 from gbray.errors import InputError
+from gbray.hashing import hash_bytes
+from gbray.serving.batching import Batcher, Job
 from gbray.serving.champions import Champions, UnavailableModelError, UnknownModelError
 from gbray.serving.network import listen_on_own_address
 
@@ -23,9 +28,14 @@ if TYPE_CHECKING:
     from gbray.model import Model
 
 _LARGEST_BATCH = 16
+# An explanation costs as much as dozens of frames, so among those a clip gets longer turns.
+_PREDICTION_TURN_FRAMES, _EXPLANATION_TURN_FRAMES = 4, 32
 _MOST_PREDICTIONS, _MOST_READINGS = 96, 32
 _EXPLANATIONS_NICENESS = 12
 _COUNTED_BY: Any = ("model", "version", "label", "unfamiliar")
+_PRINTABLE = bytes(range(32, 127))
+_LONGEST_TAG = 255
+_TRIM_SECONDS = 5
 _STATUS = {InputError: 422, UnknownModelError: 404, UnavailableModelError: 503}
 
 
@@ -55,12 +65,13 @@ class _Replica:
         self._worker = ThreadPoolExecutor(1, initializer=_prepare_thread, initargs=(niceness, _own_cores(spared_cores)))
         self.champions = Champions(self._warm)
         self.champions.follow()
+        threading.Thread(target=_return_free_memory, daemon=True).start()
 
     def _warm(self, model: "Model", image: np.ndarray) -> None:
         """Beyond the one prediction that every new version must pass."""
 
-    async def _compute(self, work: Callable[[], Any]) -> Any:
-        return await asyncio.get_running_loop().run_in_executor(self._worker, _or_refusal, work)
+    async def _run(self, batcher: Batcher, upload: Upload, finish: Callable[..., Any]) -> Any:
+        return await batcher.run(Job(self.champions.get(upload.name), upload.image, upload.mask, finish))
 
 
 class Predictions(_Replica):
@@ -68,27 +79,21 @@ class Predictions(_Replica):
         super().__init__(niceness=0, spared_cores=0)
         self._predicting, self._reading = asyncio.Semaphore(_MOST_PREDICTIONS), asyncio.Semaphore(_MOST_READINGS)
         self._count = metrics.Counter("gbray_predictions", "Predictions that were answered.", _COUNTED_BY)
-        self._batch_sizes = metrics.Histogram("gbray_batch_size", "Requests in a batch.", [1, 2, 4, 8, _LARGEST_BATCH])
+        sizes = metrics.Histogram("gbray_batch_size", "Requests in a batch.", [1, 2, 4, 8, _LARGEST_BATCH])
+        self._batcher = Batcher(self._worker, _LARGEST_BATCH, _PREDICTION_TURN_FRAMES, sizes.observe)
+        # One thread, so that previews and feedback hold one picture's pixels at a time.
+        self._reader = ThreadPoolExecutor(1)
 
     async def predict(self, upload: Upload) -> dict[str, Any] | Refusal:
+        def finish(job: Job, scan: Scan, _: np.ndarray | None) -> dict[str, Any]:
+            answer = job.model._prediction(scan, job.judged).to_dict()
+            self._count.inc(tags={tag: _tag_value(str(answer[tag])) for tag in _COUNTED_BY})
+            return answer
+
         if self._predicting.locked():
             return QUEUE_IS_FULL
         async with self._predicting:
-            return await self._predict_batch(upload)
-
-    @serve.batch(max_batch_size=_LARGEST_BATCH, batch_wait_timeout_s=0)
-    async def _predict_batch(self, uploads: list[Upload]) -> list[dict[str, Any] | Refusal]:
-        """A batch is whatever arrived while the last one was computed, so a lone request never waits."""
-        by_name = defaultdict(list)
-        for index, upload in enumerate(uploads):
-            by_name[upload.name].append(index)
-        answers: dict[int, dict[str, Any] | Refusal] = {}
-        for indices in by_name.values():
-            answers |= dict(zip(indices, await self._answer([uploads[index] for index in indices]), strict=True))
-        self._batch_sizes.observe(len(uploads))
-        for answer in (answer for answer in answers.values() if isinstance(answer, dict)):
-            self._count.inc(tags={tag: str(answer[tag]) for tag in _COUNTED_BY})
-        return [answers[index] for index in range(len(uploads))]
+            return await _or_refusal(self._run(self._batcher, upload, finish))
 
     def models(self) -> dict[str, Any]:
         problems = self.champions.problems
@@ -122,32 +127,23 @@ class Predictions(_Replica):
         if self._reading.locked():
             return QUEUE_IS_FULL
         async with self._reading:
-            return await asyncio.to_thread(_or_refusal, work)
-
-    async def _answer(self, uploads: Sequence[Upload]) -> list[dict[str, Any] | Refusal]:
-        def predict() -> list[dict[str, Any]]:
-            model = self.champions.get(uploads[0].name)
-            found = model.predict_many([one.image for one in uploads], [one.mask for one in uploads])
-            return [prediction.to_dict() for prediction in found]
-
-        answers = await self._compute(predict)
-        if not isinstance(answers, Refusal):
-            return answers
-        # One bad upload must not fail the others of its batch.
-        return [answers] if len(uploads) == 1 else [(await self._answer([one]))[0] for one in uploads]
+            return await _or_refusal(asyncio.wrap_future(self._reader.submit(work)))
 
 
 class Explanations(_Replica):
     def __init__(self) -> None:
         super().__init__(_EXPLANATIONS_NICENESS, spared_cores=1)
+        self._batcher = Batcher(self._worker, batch_frames=1, turn_frames=_EXPLANATION_TURN_FRAMES)
 
     async def explain(self, upload: Upload, options: dict[str, Any], as_png: bool) -> dict[str, Any] | Refusal:
-        def explain() -> dict[str, Any]:
-            explained = self.champions.get(upload.name).explain(upload.image, upload.mask, **options)
+        from gbray.serving.explaining import explain_job
+
+        def finish(job: Job, scan: Scan, region: np.ndarray | None) -> dict[str, Any]:
+            explained = explain_job(job, scan, region, options)
             png = explained.png()
             return explained.to_dict() | {"overlay": png if as_png else base64.b64encode(png).decode()}
 
-        return await self._compute(explain)
+        return await _or_refusal(self._run(self._batcher, upload, finish))
 
     def _warm(self, model: "Model", image: np.ndarray) -> None:
         self._worker.submit(model.explain, image, image, method="gradcam").result()
@@ -167,11 +163,28 @@ def _prepare_thread(niceness: int, threads: int) -> None:
     torch.set_num_threads(threads)
 
 
-def _or_refusal(work: Callable[[], Any]) -> Any:
+def _return_free_memory() -> None:
+    """glibc keeps freed memory for reuse, so a replica would stay as large as its largest request made it."""
+    while True:
+        time.sleep(_TRIM_SECONDS)
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+async def _or_refusal(work: Awaitable[Any]) -> Any:
     try:
-        return work()
+        return await work
     except tuple(_STATUS) as error:
+        # The traceback would keep the upload and its pixels until the next garbage collection.
+        error.__traceback__ = error.__context__ = None
         return Refusal(next(status for kind, status in _STATUS.items() if isinstance(error, kind)), str(error))
+
+
+def _tag_value(text: str) -> str:
+    """Ray's metrics take only printable ASCII of a limited length. The hash keeps long names apart."""
+    encoded = quote(text, safe=_PRINTABLE)
+    if len(encoded) <= _LONGEST_TAG:
+        return encoded
+    return f"{encoded[: _LONGEST_TAG - 9]}-{hash_bytes(encoded.encode())[:8]}"
 
 
 def _description(model: "Model") -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The HTTP routes."""
 
+import os
 from collections.abc import Awaitable
 from importlib.metadata import version
 from pathlib import Path
@@ -28,6 +29,7 @@ _RETRY = {"Retry-After": str(RETRY_SECONDS)}
 _STATIC = Path(__file__).with_name("static")
 _OWN_ASSETS = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"}
 _UNCACHED = {"Cache-Control": "no-store"}
+_MOST_NAMED_FILES = 20
 
 
 class PreviewOptions(Options):
@@ -66,18 +68,25 @@ def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str)
         model = await _answer(predictions.check(Upload(name, image)))
         try:
             # Not asyncio's few threads, where a slow store would hold up the previews.
-            return await run_in_threadpool(feedback.record, name, model["version"], image, given)
+            return await run_in_threadpool(feedback.record, model["name"], model["version"], image, given)
         except OSError as error:
             raise HTTPException(503, f"the feedback was not stored: {error.strerror or error}", _RETRY) from None
 
     @api.get("/v1/models/{name}/feedback")
     def export_feedback(name: str) -> Response:
-        """All feedback on the model's versions, as CSV."""
-        headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}-feedback.csv"}
+        """All feedback on the model's versions, as CSV. Where stored files cannot be read, the header
+        X-Skipped-Count counts them, and X-Skipped-Files names the first 20."""
+        name = predictions.champions.registered_name(name)
         try:
-            return Response(feedback.export(name), 200, headers | _UNCACHED, "text/csv")
+            export = feedback.export(name)
         except OSError as error:
             raise HTTPException(503, f"the feedback cannot be read: {error.strerror or error}", _RETRY) from None
+        headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}-feedback.csv"}
+        if export.skipped:
+            named = export.skipped[:_MOST_NAMED_FILES]
+            headers["X-Skipped-Files"] = ", ".join(quote(os.fsencode(file)) for file in named)
+            headers["X-Skipped-Count"] = str(len(export.skipped))
+        return Response(export.csv, 200, headers | _UNCACHED, "text/csv")
 
     @api.get("/v1/models")
     async def models() -> dict[str, Any]:

@@ -57,6 +57,11 @@ def test_a_reader_draws_a_region_sees_the_map_and_records_a_reading(page, scan, 
         page.click("#export")
     assert "False,cyst,,<b>too small</b>" in download.value.path().read_text()
 
+    (folder,) = (service.home / "feedback").glob("mil-*")
+    (folder / "empty.json").touch()
+    page.click("#export")
+    expect(page.locator("#status")).to_contain_text("left out of the export (1): empty.json")
+
 
 def test_detections_methods_errors_and_the_api_page_show(page, scan):
     page.select_option("#model", "detect")

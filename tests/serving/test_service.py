@@ -5,29 +5,37 @@ import io
 import json
 import os
 import re
+import select
 import shutil
 import socket
 import subprocess
 import sys
 import time
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from http.client import HTTPConnection
 from pathlib import Path
 from threading import Event
+from urllib.parse import quote, unquote
 
 import numpy as np
+import psutil
 import pytest
 import requests
 from PIL import Image
+from urllib3 import encode_multipart_formdata
 
 from gbray.contract import Weights
 from gbray.data.images import encode_png, read_image
 
 CLIENTS = Path(__file__).parents[2] / "serve"
+FORMAT_1_ENTRY = (Path(__file__).parent / "feedback-format-1.json").read_text()
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 90
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.2)
@@ -66,6 +74,63 @@ def test_requests_are_batched_and_a_bad_one_fails_alone(service, trained, manife
         return counted and all(sizes) and float(sizes[0][1]) > float(sizes[1][1])
 
     wait_for(is_exported)
+
+
+def test_any_study_and_class_name_works_on_every_route(service, trained, scan, manifest, tmp_path):
+    name, classes = "Vésicule biliaire " + "胆" * 80, ('kyste "bénin",\n50%', "腫瘤" * 110)
+    model = trained("classify")
+    renamed = model.card.classes.model_copy(update={"names": classes, "positive": classes[1]})
+    number = service.register(model.with_card(name=name, classes=renamed))
+    service.client.set_registered_model_alias(name, "champion", number)
+    try:
+        wait_for(lambda: service.post(name, "explain", *scan, method="gradcam").status_code != 404)
+        wait_for(lambda: service.post(name, "predict", *scan).status_code != 404)
+        with ThreadPoolExecutor(16) as pool:
+            answers = list(pool.map(lambda one: service.post(one, "predict", *scan), [name, "classify"] * 8))
+        assert [answer.status_code for answer in answers] == [200] * 16
+        assert [answer.json()["label"] for answer in answers] == [classes[0], "cyst"] * 8
+
+        png = service.post(name, "explain", *scan, {"Accept": "image/png"}, method="gradcam", label=classes[1])
+        assert unquote(png.headers["X-Model"]) == name
+
+        decomposed = unicodedata.normalize("NFD", name)
+        assert service.post(decomposed, "feedback", scan[0], agree="no", prediction=classes[0], label=classes[1]).ok
+        export = service.session.get(f"{service.url}/v1/models/{name}/feedback")
+        (row,) = csv.DictReader(io.StringIO(export.content.decode("utf-8-sig")))
+        assert (row["model"], row["prediction"], row["label"]) == (name, *classes)
+        assert export.headers["Content-Disposition"].endswith(f"{quote(name)}-feedback.csv")
+
+        files = [manifest.parent / file for file in ("phantom-050.png", "phantom-050_mask.png")]
+        environment = os.environ | {"GBRAY_URL": service.url, "GBRAY_API_KEY": service.key}
+        printed = subprocess.check_output([CLIENTS / "client.sh", name, *files], env=environment, cwd=tmp_path)
+        assert json.loads(printed)["model"] == name
+        wait_for(lambda: 'model="V%C3%A9sicule biliaire' in service.session.get(f"{service.url}/metrics").text)
+    finally:
+        service.client.delete_registered_model(name)
+        wait_for(lambda: service.post(name, "predict", *scan).status_code == 404)
+
+
+@pytest.mark.parametrize("action", ["predict", "explain"])
+def test_a_still_passes_long_clips_whose_work_ends_when_their_senders_leave(service, scan, dicom, action):
+    replicas = [one for one in psutil.Process(service.server.pid).children(True) if "ServeReplica" in one.name()]
+    body, kind = encode_multipart_formdata({"image": ("clip", dicom(np.ones((10_000, 8, 8), np.uint8)))})
+    headers = {"Content-Type": kind, **service.session.headers}
+
+    def is_busy():
+        before = sum(sum(replica.cpu_times()[:2]) for replica in replicas)
+        time.sleep(1)
+        return sum(sum(replica.cpu_times()[:2]) for replica in replicas) - before > 0.1
+
+    with ExitStack() as senders:
+        lines = [senders.enter_context(closing(HTTPConnection("127.0.0.1", service.port))) for _ in range(3)]
+        for line in lines:
+            line.request("POST", f"/v1/models/detect/{action}", body, headers)
+        wait_for(is_busy)
+        assert service.post("detect", action, scan[0]).ok
+        answered, _, _ = select.select([line.sock for line in lines], [], [], 0)
+        assert answered == []
+    # Sooner than the 30,000 frames could end by themselves.
+    wait_for(lambda: not is_busy(), seconds=20)
 
 
 def test_a_clip_and_an_overlay_of_many_megabytes_get_through(service, dicom):
@@ -149,6 +214,22 @@ def test_feedback_keeps_the_version_and_the_hash_and_its_notes_stay_text(service
     rows = list(csv.DictReader(io.StringIO(text)))
     assert [(row["agree"], row["note"]) for row in rows] == [("True", "'" + notes[0]), ("False", notes[1])]
     assert {(row["version"], row["image_sha256"]) for row in rows} == {("1", hashlib.sha256(scan[0]).hexdigest())}
+
+
+def test_damaged_feedback_files_are_named_and_the_rest_is_exported(service, scan):
+    assert service.post("classify", "feedback", scan[0], agree="true", note="sound").ok
+    (folder,) = (service.home / "feedback").glob("classify-*")
+    damaged = {"0-empty.json": "", "1-cut.json": '{"format_version": 1, "ti', "2-list.json": "[]", "3-é.json": "{}"}
+    for name, content in damaged.items():
+        (folder / name).write_text(content)
+    (folder / "4-format-1.json").write_text(FORMAT_1_ENTRY)
+    export = service.session.get(f"{service.url}/v1/models/classify/feedback")
+    assert export.status_code == 200
+    rows = list(csv.DictReader(io.StringIO(export.content.decode("utf-8-sig"))))
+    assert [(row["agree"], row["note"]) for row in rows] == [("True", "sound"), ("False", "Größe")]
+    assert unquote(export.headers["X-Skipped-Files"]).split(", ") == list(damaged)
+    assert export.headers["X-Skipped-Count"] == "4"
+    assert all((folder / name).exists() for name in damaged)
 
 
 @pytest.mark.parametrize("client", [[CLIENTS / "client.sh"], [sys.executable, CLIENTS / "client.py"]])

@@ -170,8 +170,11 @@ async function sendFeedback(event) {
 
 async function exportFeedback() {
   try {
-    const href = URL.createObjectURL(await (await call(route("feedback"))).blob());
+    const response = await call(route("feedback"));
+    const href = URL.createObjectURL(await response.blob());
     element("a", { href, download: `${model().name}-feedback.csv` }).click();
+    const [count, files] = ["Count", "Files"].map((part) => response.headers.get(`X-Skipped-${part}`));
+    if (count) say(`Feedback files that cannot be read, and are left out of the export (${count}): ${files}`, true);
   } catch (error) {
     say(error.message, true);
   }
