@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gbray.data.dataset import Sample, decode
+from gbray.data.depth import PER_FILE, Scale
 from gbray.data.images import as_pixels
 from gbray.data.scans import Scan, read_scan
 from gbray.errors import InputError
@@ -17,7 +18,6 @@ from gbray.evaluation.familiarity import appearance
 from gbray.explain import ExplainOptions, Explanation
 from gbray.hashing import hash_bytes, hash_values
 from gbray.options import Options
-
 
 PatientRule = Literal["any", "majority"]
 
@@ -154,9 +154,9 @@ class Predictor(ABC):
     needs_region: bool = False
     takes_images: bool = True
 
-    def read(self, given: bytes | np.ndarray) -> Scan:
+    def read(self, given: bytes | np.ndarray, scale: Scale = PER_FILE) -> Scan:
         """A file's content or a caller's array, with frames in the form that `predict` takes."""
-        return read_scan(given) if isinstance(given, bytes) else Scan.of(as_pixels(given))
+        return read_scan(given, scale) if isinstance(given, bytes) else Scan.of(as_pixels(given, scale))
 
     def check_region(self, region: np.ndarray | None) -> None:
         if self.needs_region and region is None:

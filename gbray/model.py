@@ -18,8 +18,9 @@ from gbray import storage
 from gbray.contract import Classes, Predictor, Verdict, Weights
 from gbray.data.copies import fingerprints, matches_any
 from gbray.data.dataset import Sample
+from gbray.data.depth import PER_FILE, Scale
 from gbray.data.files import read_source
-from gbray.data.images import PIXEL_RULE, as_pixels, read_mask
+from gbray.data.images import as_pixels, read_mask, without_specks
 from gbray.data.scans import Scan
 from gbray.data.tables import folded
 from gbray.errors import InputError, suggest
@@ -27,6 +28,7 @@ from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.familiarity import Familiarity
 from gbray.explain import ExplainOptions, move_box
 from gbray.hashing import hash_bytes
+from gbray.migrations import FORMAT_VERSION, migrate
 from gbray.options import Options, parse
 from gbray.prediction import Explained, FrameCall, Prediction
 from gbray.task import Task
@@ -34,7 +36,6 @@ from gbray.tasks import TASKS, TaskName
 
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
-FORMAT_VERSION = 1
 _BATCH = 32
 
 Picture = str | os.PathLike[str] | bytes | np.ndarray | Image.Image
@@ -76,12 +77,13 @@ class Seen(Options):
 
 
 class Card(Options):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = FORMAT_VERSION
     name: str
     version: int | None = None
     task: TaskName
     classes: Classes
-    pixel_rule: Literal["bits-in-use"] = PIXEL_RULE
+    pixel_scale: Scale = PER_FILE
+    """How it reads a deep image that declares no depth or window."""
     settings: dict[str, Any]
     """The task's own: architecture and preprocessing."""
     calibration: Calibration = Calibration()
@@ -99,9 +101,7 @@ class Model:
     def load(cls, folder: str) -> "Model":
         try:
             fields = json.loads(read_source(f"{folder}/{CARD_FILE}"))
-            if fields["format_version"] > FORMAT_VERSION:
-                raise InputError(f"it has format {fields['format_version']}, which needs a newer gbray.")
-            card = parse(Card, fields, CARD_FILE)
+            card = parse(Card, migrate(fields), CARD_FILE)
             content = read_source(f"{folder}/{WEIGHTS_FILE}")
             if hash_bytes(content) != card.checksum:
                 raise InputError(f"{WEIGHTS_FILE} is damaged, or belongs to another model.")
@@ -119,6 +119,10 @@ class Model:
 
     def with_card(self, **changes: Any) -> "Model":
         return replace(self, card=self.card.model_copy(update=changes))
+
+    def read(self, image: Picture) -> Scan:
+        """The frames as this model sees them."""
+        return self.predictor.read(_plain(image), self.card.pixel_scale)
 
     def predict(self, image: Picture, mask: Picture | None = None) -> Prediction:
         """`mask` marks the region of interest, for a model that was trained on one."""
@@ -159,7 +163,7 @@ class Model:
         return self.task.predictor(self.card.classes, self.weights)
 
     def _open(self, image: Picture, mask: Picture | None) -> tuple[Scan, np.ndarray | None]:
-        scan = self.predictor.read(_plain(image))
+        scan = self.read(image)
         region = None if mask is None else _region(mask, scan)
         self.predictor.check_region(region)
         return scan, region
@@ -204,4 +208,4 @@ def _region(mask: Picture, scan: Scan) -> np.ndarray:
         raise InputError("the mask and the image differ in size; export them at the same size")
     if not scan.cut(region).any():
         raise InputError("the mask marks no region of the picture")
-    return scan.cut(region)
+    return without_specks(scan.cut(region))

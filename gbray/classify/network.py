@@ -44,8 +44,8 @@ class Classifier(nn.Module):
         super().__init__()
         self.is_grey = architecture.library == "paper"
         outputs = 1 if classes == 2 else classes
-        mean: Sequence[float] = timm.data.IMAGENET_DEFAULT_MEAN
-        std: Sequence[float] = timm.data.IMAGENET_DEFAULT_STD
+        mean: Sequence[float]
+        std: Sequence[float]
         self.body: Any
         if architecture.library == "paper":
             self.body, mean, std = PaperCNN(outputs, head, image_size), (0.0,), (1.0,)
@@ -54,8 +54,7 @@ class Classifier(nn.Module):
             mean, std = self.body.pretrained_cfg["mean"], self.body.pretrained_cfg["std"]
         else:
             self.body = _torchvision_network(architecture.name, outputs, image_size)
-            if architecture.name in _INCEPTIONS:
-                mean = std = (0.5, 0.5, 0.5)
+            mean, std = _torchvision_normalisation(architecture.name)
         self.register_buffer("mean", torch.tensor(mean).view(1, -1, 1, 1))
         self.register_buffer("std", torch.tensor(std).view(1, -1, 1, 1))
 
@@ -127,6 +126,15 @@ def _torchvision_network(name: str, outputs: int, image_size: int) -> nn.Module:
         # Its last ReLU would keep a single logit from ever being negative.
         network.classifier[2] = nn.Identity()
     return network
+
+
+def _torchvision_normalisation(name: str) -> tuple[Sequence[float], Sequence[float]]:
+    """The mean and standard deviation that the pretrained weights expect."""
+    if name in _INCEPTIONS:
+        # Their transforms give ImageNet's, which torchvision's pretrained networks then turn into these.
+        return (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
+    transforms = torchvision.models.get_model_weights(name).DEFAULT.transforms()
+    return transforms.mean, transforms.std
 
 
 def _torchvision_weights(name: str) -> dict[str, np.ndarray]:

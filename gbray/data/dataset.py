@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from cachetools import LRUCache, cached
 
+from gbray.data.depth import PER_FILE, Scale
 from gbray.data.images import read_image
 from gbray.data.spool import Spooled
 from gbray.errors import InputError
@@ -117,6 +118,8 @@ class Dataset:
     has_patients: bool
     remarks: tuple[Problem, ...] = field(default=(), repr=False)
     """What was left out, altered or noticed while the files were read."""
+    pixel_scale: Scale = PER_FILE
+    """What its deep images were read on. A model that learns from them keeps it."""
 
     @cached_property
     def key(self) -> str:

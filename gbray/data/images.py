@@ -1,24 +1,21 @@
 """The one reader of images and masks, for training and prediction alike."""
 
 import io
-import math
-from typing import Final
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
+from gbray.data.depth import BITS_IN_USE, PER_FILE, Levels, Scale, choose_levels, levels_of_depth, to_eight_bits
 from gbray.data.limits import MAX_PIXELS, check_pixels
 from gbray.errors import InputError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".dcm", ".dicom", ".ima")
-PIXEL_RULE: Final = "bits-in-use"
-"""Deep images are scaled so that the largest value that their bits in use can hold becomes 255."""
 
 _SPECK_SHARE = 0.02
 _MOST_MASK_LEVELS = 16
-_WIDEST_NORMALISED_SPAN = 32
-"""Floats within this are shares or z-scores, and not grey levels."""
+_MOST_UNSTRETCHED_BITS = 14
 _UNREADABLE = "the file is not a whole PNG, JPEG, BMP, TIFF or DICOM image; export it again"
 
 
@@ -30,12 +27,20 @@ class NoPictureError(InputError):
     """A sound DICOM file of another kind."""
 
 
+class Still(NamedTuple):
+    pixels: np.ndarray
+    is_turned: bool
+    is_deep: bool
+    own_levels: Levels | None
+    """Those that its values suggest, if it is deep and declares none."""
+
+
 def read_image(content: bytes) -> np.ndarray:
     """Upright uint8 pixels: (height, width) when grey, however it was stored, else (height, width, 3) RGB."""
-    return open_image(content)[0]
+    return open_image(content).pixels
 
 
-def open_image(content: bytes) -> tuple[np.ndarray, tuple[str, ...]]:
+def open_image(content: bytes, scale: Scale = PER_FILE) -> Still:
     """What `read_image` gives, and how that differs from what is stored."""
     image, deep_colour, turned = open_upright(content)
     if deep_colour:
@@ -46,34 +51,62 @@ def open_image(content: bytes) -> tuple[np.ndarray, tuple[str, ...]]:
         pixels = np.asarray(image)
     else:
         pixels = np.asarray(image.convert("L" if image.mode in ("1", "LA") else "RGBA"))
-    changes = {
-        "the picture is turned upright, as its EXIF tag asks": turned,
-        "the picture has more than 8 bits, and is scaled by the bits that it uses": pixels.dtype != np.uint8,
-    }
-    return as_pixels(pixels), tuple(change for change, applies in changes.items() if applies)
+    values = _without_spare_channels(pixels)
+    if values.dtype == np.uint8:
+        return Still(values, turned, False, None)
+    levels, own = None if scale == BITS_IN_USE else _declared_levels(image, content, values), None
+    if levels is None:
+        levels, own = choose_levels([values], scale)
+    return Still(to_eight_bits(values, levels), turned, True, own)
 
 
-def as_pixels(array: np.ndarray) -> np.ndarray:
+def as_pixels(array: np.ndarray, scale: Scale = PER_FILE) -> np.ndarray:
     """An array of grey, RGB or RGBA values, in the form that `read_image` gives."""
+    values = _without_spare_channels(array)
+    if values.dtype == np.uint8:
+        return values
+    levels, _ = choose_levels([values], scale)
+    return to_eight_bits(values, levels)
+
+
+def _without_spare_channels(array: np.ndarray) -> np.ndarray:
     if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
         raise InputError(f"an image must have the shape (height, width) or (height, width, 3), not {array.shape}")
     if array.ndim == 3:
         array = array[..., :3]
         if all(np.array_equal(array[..., 0], array[..., channel]) for channel in range(1, array.shape[2])):
             array = array[..., 0]
-    if array.dtype != np.uint8:
-        if not np.isfinite(array).all():
-            raise InputError("the image holds values that are not finite")
-        low = min(float(array.min()), 0.0)
-        span = float(array.max()) - low
-        full_scale = 2.0 ** max(8, math.ceil(span).bit_length()) - 1
-        if array.dtype.kind in "fb" and span <= _WIDEST_NORMALISED_SPAN:
-            full_scale = max(span, 1)
-        scaled = np.empty(array.shape, np.uint8)
-        for start in range(0, len(array), 256):  # In bands, as floats take eight times the room.
-            scaled[start : start + 256] = np.rint((array[start : start + 256].astype(float) - low) * (255 / full_scale))
-        array = scaled
     return np.ascontiguousarray(array)
+
+
+def _declared_levels(image: Image.Image, content: bytes, values: np.ndarray) -> Levels | None:
+    """Sixteen bits a sample declare nothing, as they are how pictures of 10, 12 and 14 bits are stored too."""
+    if values.dtype.kind != "u":
+        return None
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        tags = image.tag_v2
+        stored = int(np.max(tags.get(ExifTags.Base.BitsPerSample, 16)))
+        largest = np.max(tags.get(ExifTags.Base.MaxSampleValue) or tags.get(ExifTags.Base.SMaxSampleValue) or 0)
+        # Any other value in these tags is the picture's own brightest pixel.
+        depths = [bits for bits in range(8, 16) if bits == stored or largest == 2**bits - 1]
+        return levels_of_depth(depths[0]) if depths else None
+    bits = _significant_bits(content)
+    if not bits:
+        return None
+    # PNG asks writers to stretch the significant bits over all sixteen, and not all of them do.
+    is_unstretched = bits <= _MOST_UNSTRETCHED_BITS and values.max() < 2**bits
+    return levels_of_depth(bits if is_unstretched else 16)
+
+
+def _significant_bits(png: bytes) -> int | None:
+    """From the sBIT chunk, which Pillow skips."""
+    start = 8
+    while (kind := png[start + 4 : start + 8]) not in (b"IDAT", b""):
+        length = int.from_bytes(png[start : start + 4])
+        if kind == b"sBIT" and length:
+            return png[start + 8]
+        start += length + 12
+    return None
 
 
 def as_rgb(pixels: np.ndarray) -> np.ndarray:
@@ -124,17 +157,28 @@ def is_blurred(content: bytes, marked: np.ndarray) -> bool:
 
 def region_boxes(region: np.ndarray) -> list[tuple[float, float, float, float]]:
     """One (x0, y0, x1, y1) box for each connected part, without stray specks left by the drawing tool."""
-    return boxes_and_specks(region)[0]
+    return _parts(region)[0]
 
 
-def boxes_and_specks(region: np.ndarray) -> tuple[list[tuple[float, float, float, float]], int]:
+def without_specks(region: np.ndarray) -> np.ndarray:
+    """The parts that `region_boxes` gives a box."""
+    return _parts(region)[1]
+
+
+def _parts(region: np.ndarray) -> tuple[list[tuple[float, float, float, float]], np.ndarray]:
     marked = region.astype(np.uint8)
     left, top, width, height = cv2.boundingRect(marked)
     if not width:
-        return [], 0
-    stats = cv2.connectedComponentsWithStats(marked[top : top + height, left : left + width], connectivity=8)[2][1:]
-    kept = stats[stats[:, 4] >= _SPECK_SHARE * stats[:, 4].max(), :4] + np.array([left, top, 0, 0], float)
-    return [(x, y, x + w, y + h) for x, y, w, h in kept.tolist()], len(stats) - len(kept)
+        return [], marked.view(bool)
+    inside = marked[top : top + height, left : left + width]
+    _, parts, stats, _ = cv2.connectedComponentsWithStats(inside, connectivity=8)
+    areas = stats[:, cv2.CC_STAT_AREA]
+    is_kept = areas >= _SPECK_SHARE * areas[1:].max()
+    is_kept[0] = False
+    if not is_kept[1:].all():
+        inside[:] = is_kept[parts]
+    boxes = stats[is_kept, :4] + np.array([left, top, 0, 0], float)
+    return [(x, y, x + w, y + h) for x, y, w, h in boxes.tolist()], marked.view(bool)
 
 
 def open_upright(content: bytes) -> tuple[Image.Image, bool, bool]:

@@ -9,6 +9,7 @@ from gbray import storage
 from gbray.data import tables
 from gbray.data.copies import tie_copies
 from gbray.data.dataset import DataError, Dataset, Problem
+from gbray.data.depth import PER_FILE, Levels, Scale, common_levels
 from gbray.data.formats import list_entries
 from gbray.data.opening import Opened, Opener
 from gbray.data.patients import lacks_patients, name_patients
@@ -16,6 +17,8 @@ from gbray.data.source import NONE, Entry, Source
 from gbray.errors import InputError
 
 _LOCAL_READERS, _S3_READERS = 4, 8
+_LEAST_SHARE_OF_SCALE = 1 / 16
+_DARK = "the picture is nearly black on the data set's scale; export all pictures with the same depth"
 
 
 def load_dataset(source: Source) -> Dataset:
@@ -28,19 +31,46 @@ def load_dataset(source: Source) -> Dataset:
     for entry in entries:
         by_image[entry.image if listing.made else _location(entry.image, listing.root)].append(entry)
     with ThreadPoolExecutor(_S3_READERS if storage.is_s3(listing.root) else _LOCAL_READERS) as pool:
-        files = list(pool.map(Opener(listing, source).open, by_image.values()))
+        opener, first_scale = Opener(listing, source), source.pixel_scale or PER_FILE
+        files = list(pool.map(lambda own: opener.open(own, first_scale), by_image.values()))
+        scale = source.pixel_scale or _common_scale(files)
+        if scale != first_scale:
+            files = list(pool.map(lambda file: _on_scale(opener, file, scale), files))
     samples, unnamed = name_patients([file for file in files if file.samples], source.patient)
     samples, copies = tie_copies(sorted(samples, key=lambda one: (one.digest, one.patient, one.name)))
     problems += [*listing.problems, *(one for file in files for one in file.problems), *_unnamed_classes(files)]
-    problems += [*unnamed, *copies]
+    problems += [*unnamed, *copies, *_scale_remarks(files, scale)]
     errors = [problem for problem in problems if problem.severity == "error"]
     remarks = tuple(problem for problem in problems if problem.severity != "error")
-    dataset = Dataset(tuple(samples), source.patient != NONE and not lacks_patients(unnamed), remarks)
+    dataset = Dataset(tuple(samples), source.patient != NONE and not lacks_patients(unnamed), remarks, scale)
     if errors:
         raise DataError(errors, dataset)
     if not samples:
         raise _no_images(source)
     return dataset
+
+
+def _common_scale(files: Sequence[Opened]) -> Scale:
+    """One for all deep files that declare none. Those that the data marks for testing have no say in it."""
+    own = [file.own_levels for file in files if file.own_levels and file.samples and file.samples[0].split != "test"]
+    return common_levels(own) if own else PER_FILE
+
+
+def _on_scale(opener: Opener, file: Opened, scale: Scale) -> Opened:
+    return file if file.own_levels in (None, scale) else opener.open(file.entries, scale)
+
+
+def _scale_remarks(files: Sequence[Opened], scale: Scale) -> list[Problem]:
+    levels = f"from {scale.black:g} to {scale.white:g}" if isinstance(scale, Levels) else "by its own values"
+    scaled = f"the picture has more than 8 bits and declares no depth, so it is scaled {levels}"
+    remarks = []
+    for file in files:
+        if file.own_levels:
+            entry = file.entries[0]
+            remarks.append(Problem(scaled, entry.image, entry.row, "note"))
+            if isinstance(scale, Levels) and file.own_levels.white <= _LEAST_SHARE_OF_SCALE * scale.white:
+                remarks.append(Problem(_DARK, entry.image, entry.row, "warning"))
+    return remarks
 
 
 def _no_images(source: Source) -> InputError:

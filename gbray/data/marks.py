@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from gbray.data.dataset import Box, Mark
-from gbray.data.images import boxes_and_specks, read_mask
+from gbray.data.images import read_mask, region_boxes, without_specks
 from gbray.data.masks import class_regions, mask_values
 from gbray.data.scans import Scan
 from gbray.data.source import LESION, NO_LESION, Entry
@@ -82,11 +82,11 @@ class Marking:
             raise InputError("the mask marks the whole border, so it looks inverted; draw the region on black")
         region = self.scan.cut(whole)
         self._check_inside(int(np.count_nonzero(region)), int(np.count_nonzero(whole)))
-        boxes, specks = boxes_and_specks(region)
-        if specks:
-            self.changes.add("a speck in the mask, far smaller than its largest part, gets no box")
-        self.marks |= {Mark(box, label) for box in boxes}
-        self.region = region if self.region is None else self.region | region
+        kept = without_specks(region)
+        if not np.array_equal(kept, region):
+            self.changes.add("a speck in the mask, far smaller than its largest part, is ignored")
+        self.marks |= {Mark(box, label) for box in region_boxes(kept)}
+        self.region = kept if self.region is None else self.region | kept
 
     def _add_box(self, corners: np.ndarray, label: str) -> None:
         frame = corners.clip(0, self.shape[::-1] * 2)

@@ -8,12 +8,13 @@ import numpy as np
 
 from gbray import storage
 from gbray.data.dataset import Problem, Sample, Severity, pack_region
+from gbray.data.depth import PER_FILE, Levels, Scale
 from gbray.data.files import read_limited
 from gbray.data.folders import SKIPPED, has_image_name
 from gbray.data.images import NoPictureError, UnknownFormatError, encode_png
 from gbray.data.likeness import thumbnail
 from gbray.data.marks import Marking
-from gbray.data.scans import UNFIT_REGIONS, Scan, is_dicom, read_scan
+from gbray.data.scans import DEEP, UNFIT_REGIONS, Scan, is_dicom, read_scan
 from gbray.data.shortcuts import measure_traits
 from gbray.data.source import NONE, Entry, Listing, Source
 from gbray.data.spool import Spool, SpoolError
@@ -33,6 +34,8 @@ class Opened:
     tag: str = ""
     """The patient that its tags name."""
     unnamed_values: set[str] = field(default_factory=set)
+    own_levels: Levels | None = None
+    """Those that its values suggest, if it is deep and declares none."""
 
     def remark(self, cause: str, severity: Severity, entry: Entry | None = None, detail: str = "") -> None:
         entry = entry or self.entries[0]
@@ -46,10 +49,10 @@ class Opener:
     source: Source
     spool: Spool = field(default_factory=Spool)
 
-    def open(self, entries: Sequence[Entry]) -> Opened:
+    def open(self, entries: Sequence[Entry], scale: Scale = PER_FILE) -> Opened:
         opened = Opened(entries)
         try:
-            self._open(opened)
+            self._open(opened, scale)
         except SpoolError:
             raise
         except InputError as error:
@@ -62,12 +65,15 @@ class Opener:
             opened.samples.clear()
         return opened
 
-    def _open(self, opened: Opened) -> None:
+    def _open(self, opened: Opened, scale: Scale) -> None:
         entries = opened.entries
         opened.given, site = _agreed(entries, "patient"), _agreed(entries, "site")
         split = "" if self.source.columns.split.lower() == NONE else _agreed(entries, "split")
         content = self._read(entries[0].image, "image")
-        scan = read_scan(content)
+        scan = read_scan(content, scale)
+        opened.own_levels = scan.own_levels
+        # A DICOM file's tags go no further than this, and a worker needs no scale.
+        keeps_file = not (is_dicom(content) or scan.own_levels or DEEP in scan.changes)
         opened.tag, is_clip, first = scan.patient, len(scan.frames) > 1, ""
         for change in scan.changes:
             opened.remark(change, "warning" if change in UNFIT_REGIONS else "note")
@@ -88,8 +94,7 @@ class Opener:
                 patient=first,
                 label=marking.label(own),
                 digest=picture if region is None else hash_bytes(picture.encode() + np.packbits(region).tobytes()),
-                # A DICOM file's tags go no further than this.
-                content=self.spool.add(encode_png(pixels) if is_dicom(content) else content),
+                content=self.spool.add(content if keeps_file else encode_png(pixels)),
                 marks=tuple(sorted(marking.marks)),
                 mask=b"" if region is None else pack_region(region),
                 thumbnail=thumbnail(pixels),

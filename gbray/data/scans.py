@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gbray.data.depth import PER_FILE, Levels, Scale
 from gbray.data.images import open_image
 from gbray.data.limits import check_bytes
 
 Window = tuple[int, int, int, int]
 
+DEEP = "the picture has more than 8 bits, and is scaled by the depth that its file declares"
+_TURNED = "the picture is turned upright, as its EXIF tag asks"
 _CUT = "the picture is cut to the ultrasound region that its tags declare"
 _CROPPED = "the declared ultrasound region passes one edge of the frame, and is cut there; check the contact sheet"
 _SHRUNK = "the declared ultrasound region does not fit the frame, so the whole frame is used; export it at full size"
@@ -27,10 +30,12 @@ class Scan:
     """The id in a DICOM file's tags."""
     changes: tuple[str, ...] = ()
     """How what a model sees differs from what is stored."""
+    own_levels: Levels | None = None
+    """Those that its values suggest, if it is deep and declares no depth or window."""
 
     @classmethod
-    def of(cls, pixels: np.ndarray, changes: tuple[str, ...] = ()) -> "Scan":
-        return cls([pixels], (0, 0, pixels.shape[1], pixels.shape[0]), changes=changes)
+    def of(cls, pixels: np.ndarray, changes: tuple[str, ...] = (), own_levels: Levels | None = None) -> "Scan":
+        return cls([pixels], (0, 0, pixels.shape[1], pixels.shape[0]), changes=changes, own_levels=own_levels)
 
     def cut(self, whole: np.ndarray) -> np.ndarray:
         """The window's part of a frame, or of a mask of that size."""
@@ -43,18 +48,20 @@ def is_dicom(content: bytes) -> bool:
     return content[128:132] == b"DICM" or content.startswith(_DICOM_GROUPS)
 
 
-def read_scan(content: bytes) -> Scan:
+def read_scan(content: bytes, scale: Scale = PER_FILE) -> Scan:
     """The format is told by the content. A clip's later frames are decoded on demand, and may raise InputError then."""
     check_bytes(len(content))
     if not is_dicom(content):
-        return Scan.of(*open_image(content))
+        still = open_image(content, scale)
+        applies = {_TURNED: still.is_turned, DEEP: still.is_deep and not still.own_levels}
+        return Scan.of(still.pixels, tuple(change for change in applies if applies[change]), still.own_levels)
     from gbray.data.dicom import DicomFrames
 
-    clip = DicomFrames(content)
+    clip = DicomFrames(content, scale)
     first = clip[0]
     frames = clip if len(clip) > 1 else [first]
     window, changes = _window(clip.region, clip.width, clip.height)
-    return Scan(frames, window, clip.patient, changes)
+    return Scan(frames, window, clip.patient, changes, clip.own_levels)
 
 
 def _window(region: Window | None, width: int, height: int) -> tuple[Window, tuple[str, ...]]:

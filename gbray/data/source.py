@@ -1,13 +1,15 @@
 """The `data` block of a study, and the entries that manifests and folders are read into."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from gbray.data.dataset import Box, Problem
+from gbray.data.depth import Levels, Scale
 from gbray.data.limits import MAX_FRAMES
 from gbray.data.masks import parse_mask_value
 from gbray.options import Options
@@ -48,6 +50,8 @@ class Source(Options):
     """What an image is that lacks its YOLO label file, or its file under `masks/`."""
     frames: int = Field(32, ge=1, le=MAX_FRAMES)
     """The most frames that a clip gives, evenly spaced."""
+    pixel_scale: Scale | None = None
+    """The values of black and white in deep images that declare none. By default it is found from the data."""
 
     @model_validator(mode="before")
     @classmethod
@@ -60,6 +64,18 @@ class Source(Options):
         for value in classes:
             parse_mask_value(value)
         return classes
+
+    @field_validator("pixel_scale", mode="wrap")
+    @classmethod
+    def _check_scale(cls, given: Any, validate: Callable[[Any], Scale | None]) -> Scale | None:
+        advice = "give the value of black and then the larger one of white, such as [0, 4095]."
+        try:
+            scale = validate(given)
+        except ValidationError:
+            raise ValueError(advice) from None
+        if isinstance(scale, Levels) and not 0 < scale.white - scale.black < math.inf:
+            raise ValueError(advice)
+        return scale
 
     @field_validator("patient")
     @classmethod

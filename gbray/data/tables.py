@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ SUFFIXES = (".csv", ".tsv", ".xlsx")
 MOST_TITLE_ROWS = 20
 _MOST_ROWS = 2**20
 _MOST_CELLS = 2**25
+_PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 
 
 def readings(content: bytes, name: str) -> Iterator[list[list[str]]]:
@@ -52,10 +54,12 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for row in (header, *rows):
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row
-        )
+        writer.writerow(f"'{cell}" if _is_formula(cell) else cell for cell in row)
     return text.getvalue().encode(errors="replace")  # A file's name need not be UTF-8.
+
+
+def _is_formula(cell: object) -> bool:
+    return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not _PLAIN_NUMBER.fullmatch(cell)
 
 
 def _sheets(content: bytes) -> Iterator[list[list[str]]]:

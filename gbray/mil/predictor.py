@@ -9,6 +9,7 @@ import numpy as np
 
 from gbray.contract import Classes, Predictor, Verdict, Weights
 from gbray.data.dataset import Sample
+from gbray.data.depth import PER_FILE, Scale
 from gbray.data.scans import Scan
 from gbray.errors import InputError
 from gbray.evaluation.calibration import Calibration
@@ -40,10 +41,10 @@ class BagPredictor(Predictor):
         self.takes_images = settings.features != TABLE
         self.needs_region = settings.needs_region
 
-    def read(self, given: bytes | np.ndarray) -> Scan:
+    def read(self, given: bytes | np.ndarray, scale: Scale = PER_FILE) -> Scan:
         """A model fitted on a table takes one bag: an array, or CSV, with a row of features for each instance."""
         if self.takes_images:
-            return super().read(given)
+            return super().read(given, scale)
         try:
             rows = np.loadtxt(io.BytesIO(given), delimiter=",", ndmin=2) if isinstance(given, bytes) else given
             return Scan.of(np.atleast_2d(rows).astype(np.float32))

@@ -4,6 +4,7 @@ import json
 import secrets
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from gbray import storage
@@ -11,6 +12,8 @@ from gbray.check import load_usable, split_options, too_few_patients
 from gbray.contract import Classes, Origin, Weights
 from gbray.data.audit import Audit
 from gbray.data.dataset import DataError, Dataset
+from gbray.data.depth import Levels
+from gbray.data.source import Source
 from gbray.data.splits import Sides, Split, Splitter
 from gbray.errors import InputError
 from gbray.evaluation.calibration import Calibration
@@ -58,6 +61,7 @@ class Inputs:
             name=self.study.title,
             task=self.study.task,
             classes=self.classes,
+            pixel_scale=self.dataset.pixel_scale,
             settings=weights.settings,
             calibration=calibration,
             seen=self.seen_before(params),
@@ -75,18 +79,18 @@ def storage_root(study: Study) -> str:
 
 def gather_inputs(study: Study) -> Inputs:
     task = study.method
-    checkup = audit_study(study, *load_usable(task, study.data))
+    given = [params for arm in study.arms for params in _reachable(study, arm)]
+    references = {task.origin(params).init for params in given}
+    inherited = {reference: _model_to_tune(reference, study.task) for reference in references if reference}
+    checkup = audit_study(study, *load_usable(task, _source(study, inherited)))
     if checkup.audit.errors:
         raise DataError(checkup.audit.errors)
     dataset = checkup.dataset
     classes = task.classes(dataset, study.positive).model_copy(update={"patient_rule": study.patient_rule})
-    given = [study.variants(arm) for arm in study.arms]
-    references = {task.origin(params).init for variants in given for params in variants}
-    inherited = {reference: _model_to_tune(reference, study.task) for reference in references if reference}
-    used = [[_as_used(study, params, dataset, inherited) for params in variants] for variants in given]
-    origins = set[Origin]().union(*(_pairings({task.origin(params) for params in variants}) for variants in used))
+    used = [_as_used(study, params, dataset, inherited) for params in given]
+    origins = {task.origin(params) for params in used}
     initial = {origin: inherited[origin.init].weights if origin.init else task.initial(origin) for origin in origins}
-    for params in (params for variants in used for params in variants):
+    for params in used:
         task.check(params, initial[task.origin(params)])
     seen = set[int]().union(*(model.card.seen.among(dataset.samples) for model in inherited.values()))
     splits = _draw_splits(study, dataset, classes, seen)
@@ -102,11 +106,29 @@ def _as_used(study: Study, params: Any, dataset: Dataset, inherited: dict[str, M
     return study.method.adapt(params, dataset)
 
 
-def _pairings(origins: set[Origin]) -> set[Origin]:
-    """The network and its weights may both be searched, so every pairing can come up."""
-    if any(origin.init for origin in origins) or len({origin.weights for origin in origins}) == 1:
-        return origins
-    return {Origin(one.model, other.weights) for one in origins for other in origins}
+def _reachable(study: Study, arm: str) -> list[Any]:
+    """The arm's variants, and parameters for any other initial weights that searched values pick together."""
+    variants, space = study.variants(arm), study.space(arm)
+    first = {name: values.landmarks[0] for name, values in space.items()}
+    # Weights are picked by names and paths, so numbers need not be combined.
+    names = [name for name in space if any(isinstance(getattr(params, name, None), str) for params in variants)]
+    origins = {study.method.origin(params) for params in variants}
+    for values in product(*(space[name].landmarks for name in names)):
+        params = study.params_of(arm, first | dict(zip(names, values, strict=True)))
+        if study.method.origin(params) not in origins:
+            origins.add(study.method.origin(params))
+            variants.append(params)
+    return variants
+
+
+def _source(study: Study, inherited: dict[str, Model]) -> Source:
+    """A fine-tuned model keeps its scale for deep images, unless the study sets its own."""
+    scales = {model.card.pixel_scale for model in inherited.values() if isinstance(model.card.pixel_scale, Levels)}
+    if study.data.pixel_scale or not scales:
+        return study.data
+    if len(scales) > 1:
+        raise InputError("params.init: the models read deep images on different scales. Set data.pixel_scale to one.")
+    return study.data.model_copy(update={"pixel_scale": scales.pop()})
 
 
 def _model_to_tune(reference: str, task: str) -> Model:
