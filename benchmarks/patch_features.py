@@ -59,16 +59,16 @@ def run_peer(patches: np.ndarray) -> tuple[dict[str, list[float]], float]:
     return result["values"], result["seconds"]
 
 
+def frame_patches(folder: Path, row: dict[str, str]) -> np.ndarray:
+    image, mask = (cv2.imread(str(folder / row[column]), cv2.IMREAD_COLOR_RGB) for column in ("image", "mask"))
+    if image is None or mask is None:
+        sys.exit(f"Cannot read {row['image']} or {row['mask']} in {folder}.")
+    return cut_patches(image, patch_corners(mask.max(axis=2) > 0))
+
+
 def real_patches(folder: Path) -> np.ndarray:
     with (folder / "manifest.csv").open(newline="") as manifest:
-        rows = list(csv.DictReader(manifest))
-    bags = []
-    for row in rows:
-        image, mask = (cv2.imread(str(folder / row[column]), cv2.IMREAD_COLOR_RGB) for column in ("image", "mask"))
-        if image is None or mask is None:
-            sys.exit(f"Cannot read {row['image']} or {row['mask']} in {folder}.")
-        bags.append(cut_patches(image, patch_corners(mask.max(axis=2) > 0)))
-    return np.concatenate(bags)
+        return np.concatenate([frame_patches(folder, row) for row in csv.DictReader(manifest)])
 
 
 def write_fixture() -> None:

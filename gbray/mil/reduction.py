@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import StandardScaler
 
 from gbray.errors import InputError
 from gbray.mil.methods.bags import Bags
@@ -26,18 +28,12 @@ class BagReducer(TransformerMixin, ArrayEstimator):
         if instances.ndim != 2:
             raise InputError(f"Only feature vectors can be reduced, not instances of shape {instances.shape[1:]}.")
         self.n_features_in_ = instances.shape[1]
-        self.mean_ = instances.mean(axis=0, dtype=np.float64).astype(np.float32)
-        deviation = instances.std(axis=0, dtype=np.float64)
-        # A feature that varies only by rounding is constant; scaling it would turn the rounding into a signal.
-        self.scale_ = np.where(deviation > 1e-6 * np.abs(self.mean_), deviation, 1).astype(np.float32)
+        scaler = StandardScaler().fit(instances)
+        self.mean_ = scaler.mean_.astype(np.float32)
+        # A feature that varies only by float32's rounding is constant; scaling would turn the rounding into a signal.
+        self.scale_ = np.where(scaler.scale_ > 1e-6 * np.abs(self.mean_), scaler.scale_, 1).astype(np.float32)
         if self.variance is not None:
-            scaled = self._scale(instances)
-            variances, axes = np.linalg.eigh((scaled.T @ scaled).astype(np.float64))
-            held = np.cumsum(variances[::-1].clip(0))
-            axes = axes[:, ::-1][:, : np.searchsorted(held, self.variance * held[-1]) + 1]
-            # An eigenvector's sign is arbitrary; fix it, so that all machines agree.
-            signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
-            self.axes_ = (axes * signs).astype(np.float32, order="C")
+            self.axes_ = _principal_axes(self._scale(instances), self.variance)
         return self
 
     def transform(self, bags: Iterable[np.ndarray]) -> list[np.ndarray]:
@@ -47,3 +43,11 @@ class BagReducer(TransformerMixin, ArrayEstimator):
 
     def _scale(self, instances: np.ndarray) -> np.ndarray:
         return (instances - self.mean_) / self.scale_
+
+
+def _principal_axes(scaled: np.ndarray, variance: float) -> np.ndarray:
+    """Shape (features, components). Equal instances have no variance to share out, and get one axis."""
+    if not scaled.any():
+        return np.eye(scaled.shape[1], 1, dtype=np.float32)
+    pca = PCA(variance if variance < 1 else None, svd_solver="covariance_eigh").fit(scaled)
+    return np.ascontiguousarray(pca.components_.T)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
 
 from gbray.mil.features import FEATURE_NAMES, fit_palette, palette_features, patch_features
 from gbray.mil.features.histograms import direction_bins
@@ -102,6 +103,25 @@ def test_palette_depends_on_its_seed_alone():
     patches = np.random.default_rng(0).integers(0, 256, (2, 64, 64, 3), np.uint8)
     np.testing.assert_array_equal(fit_palette(patches, 3), fit_palette(patches, 3))
     assert not np.array_equal(fit_palette(patches, 3), fit_palette(patches, 4))
+
+
+def test_palette_is_the_same_on_any_number_of_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")  # Without it, scikit-learn takes no more threads than there are cores.
+    patches = np.random.default_rng(0).integers(0, 256, (5, 64, 64, 3), np.uint8)
+    palettes = []
+    for threads in (1, 4):
+        with threadpool_limits(threads, "openmp"):
+            palettes.append(fit_palette(patches, seed=0))
+    np.testing.assert_array_equal(*palettes)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_palette_stays_in_range_beside_pure_black_and_white(seed):
+    patches = np.random.default_rng(seed).integers(80, 180, (3, 64, 64, 3), np.uint8)
+    patches[0], patches[1] = 0, 255
+    palette = fit_palette(patches, seed)
+    assert 0 <= palette.min() < 0.1
+    assert 254.9 < palette.max() <= 255
 
 
 def test_palette_of_two_colours_holds_both_and_uses_no_repeat():

@@ -192,8 +192,15 @@ def test_the_reducer_agrees_with_scikit_learn_and_survives_saving():
         np.testing.assert_array_equal(np.concatenate(restored.transform(bags)), reduced)
 
 
+def test_the_reducer_can_keep_all_the_variance(overlapping):
+    reduced = np.concatenate(BagReducer(1.0).fit_transform(overlapping[0]))
+    assert reduced.shape == (120, 4)
+    assert reduced.var(axis=0).sum() == pytest.approx(4, abs=1e-4)
+
+
 def test_the_reducer_handles_flat_bags_and_refuses_a_bad_share():
     flat = [np.full((3, 4), 7.0)] * 2
     np.testing.assert_array_equal(BagReducer().fit_transform(flat), np.zeros((2, 3, 1)))
+    np.testing.assert_array_equal(BagReducer().fit_transform([flat[0][:1]]), np.zeros((1, 1, 1)))
     with pytest.raises(InputError, match="not 95"):
         BagReducer(95).fit(flat)

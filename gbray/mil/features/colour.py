@@ -36,20 +36,21 @@ def colour_features(patches: np.ndarray, palette: np.ndarray) -> np.ndarray:
 def _coherence(indices: np.ndarray) -> np.ndarray:
     """(4, n, 32): each colour's share in large regions and in small ones, and the centroid of its largest region."""
     count, side, _ = indices.shape
-    regions = find_regions(indices[:, None])
+    regions = find_regions(indices)
     slots = regions.patch * COLOURS + regions.value
     large = regions.size >= COHERENT_SHARE * side**2
     features = np.zeros((4, count * COLOURS))
     features[0] = np.bincount(slots, regions.size * large, count * COLOURS) / side**2
     features[1] = np.bincount(slots, regions.size * ~large, count * COLOURS) / side**2
 
-    most = np.zeros(count * COLOURS, np.int64)
-    np.maximum.at(most, slots, regions.size)
-    tied = np.flatnonzero(regions.size == most[slots])
+    largest_size = np.zeros(count * COLOURS, np.int64)
+    np.maximum.at(largest_size, slots, regions.size)
+    tied = np.flatnonzero(regions.size == largest_size[slots])
     present, first = np.unique(slots[tied], return_index=True)
     largest = tied[first]
-    features[2, present] = (regions.row_sum[largest] / most[present] + 0.5) / side
-    features[3, present] = (regions.column_sum[largest] / most[present] + 0.5) / side
+    for axis, positions in enumerate(np.indices((side, side)) + 0.5):
+        sums = np.concatenate([np.bincount(labels, positions.ravel())[1:] for labels in regions.labels])
+        features[2 + axis, present] = sums[largest] / regions.size[largest] / side
     return features.reshape(4, count, COLOURS)
 
 

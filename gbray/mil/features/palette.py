@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 from numba import njit
-from sklearn.cluster import kmeans_plusplus
 
 from gbray.errors import InputError
+from gbray.mil.clustering import k_means
 from gbray.mil.features.checks import check_patches
 
 COLOURS = 32
@@ -30,7 +30,8 @@ def fit_palette(patches: np.ndarray, seed: int) -> np.ndarray:
 
     colours = np.unique(pixels, axis=0).astype(np.float32)
     if len(colours) > COLOURS:
-        colours = _k_means(pixels, int(rng.integers(2**32)))
+        clusters = k_means(pixels.astype(np.float32), COLOURS, MAX_ITERATIONS, int(rng.integers(2**32)))
+        colours = clusters.cluster_centers_.clip(0, 255)  # Rounding can take black or white out of the range.
     colours = colours[np.argsort(colours.sum(axis=1), kind="stable")]
     return np.pad(colours, ((0, COLOURS - len(colours)), (0, 0)), mode="edge")
 
@@ -51,20 +52,6 @@ def quantise(pixels: np.ndarray, palette: np.ndarray) -> np.ndarray:
     nearest = np.zeros(red.size, np.uint8)
     _find_nearest(red[0], green[0], blue[0], palette, np.full(red.size, np.inf, np.float32), nearest)
     return nearest.reshape(pixels.shape[:-1])
-
-
-def _k_means(pixels: np.ndarray, seed: int) -> np.ndarray:
-    # scikit-learn's KMeans adds up its threads' sums as they end, so its last digits vary from run to run.
-    centres = kmeans_plusplus(pixels.astype(np.float64), COLOURS, random_state=seed)[0].astype(np.float32, order="C")
-    for _ in range(MAX_ITERATIONS):
-        nearest = quantise(pixels, centres)
-        members = np.bincount(nearest, minlength=COLOURS)[:, None]
-        sums = np.column_stack([np.bincount(nearest, channel, COLOURS) for channel in pixels.T])
-        moved = np.where(members > 0, sums / np.maximum(members, 1), centres).astype(np.float32)
-        if np.array_equal(moved, centres):
-            break
-        centres = moved
-    return centres
 
 
 @njit(cache=True, nogil=True)

@@ -10,10 +10,11 @@ import numpy as np
 from scipy.linalg.blas import strmm
 from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.special import digamma, softmax
-from sklearn.cluster import kmeans_plusplus
 
-from gbray.mil.methods.kernels import squared_distances, total_variance
+from gbray.mil.clustering import k_means
+from gbray.mil.methods.kernels import total_variance
 
+K_MEANS_STEPS = 10
 MAX_ROUNDS = 20
 SETTLED = 0.01  # the share of all responsibility that may still move in the last round
 NEGLIGIBLE = 1e-4
@@ -50,7 +51,8 @@ def fit_mixture(points: np.ndarray, components: int, covariance: str, least_weig
     ridge = 1e-4 * total_variance(points) / points.shape[1]
     prior = _scatter(centred, covariance) / len(points)
     prior += ridge * (np.eye(len(prior)) if covariance == "full" else 1)
-    shares = _k_means(centred, min(components, len(points)), seed)
+    clusters = k_means(centred, min(components, len(points)), K_MEANS_STEPS, seed)
+    shares = np.eye(components, dtype=np.float32)[clusters.labels_]
     for _ in range(MAX_ROUNDS):
         shares = shares[:, shares.sum(axis=0) > NEGLIGIBLE * len(shares)]
         parts = [_posterior(centred, share, prior, covariance, 1 / components) for share in shares.T]
@@ -61,16 +63,6 @@ def fit_mixture(points: np.ndarray, components: int, covariance: str, least_weig
     weights = shares.mean(axis=0)
     kept = weights >= min(least_weight, weights.max())
     return Mixture(mixture.means[kept] + centre, mixture.whiteners[kept], mixture.offsets[kept])
-
-
-def _k_means(points: np.ndarray, clusters: int, seed: int | None) -> np.ndarray:
-    """One-hot memberships after ten of Lloyd's steps. Repeated points may leave clusters empty."""
-    centres, _ = kmeans_plusplus(points, clusters, random_state=seed)
-    for _ in range(10):
-        members = np.eye(len(centres), dtype=np.float32)[squared_distances(points, centres).argmin(axis=1)]
-        members = members[:, members.any(axis=0)]
-        centres = members.T @ points / members.sum(axis=0)[:, None]
-    return members
 
 
 def _scatter(rows: np.ndarray, covariance: str) -> np.ndarray:

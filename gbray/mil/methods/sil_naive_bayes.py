@@ -1,6 +1,8 @@
 """Single-instance Gaussian naive Bayes with voting."""
 
 import numpy as np
+from scipy.special import logit
+from sklearn.naive_bayes import GaussianNB
 
 from gbray.mil.methods.bags import Bags
 from gbray.mil.methods.base import VotingClassifier
@@ -13,16 +15,14 @@ class VotingNaiveBayes(VotingClassifier):
         self.smoothing = smoothing
 
     def _fit(self, bags: Bags, positive: np.ndarray) -> None:
-        labels, instances = bags.spread(positive), bags.instances.astype(np.float64)
-        by_class = [instances[~labels], instances[labels]]
-        floor = self.smoothing * (instances.var(axis=0).max() or 1.0)
-        self.means_ = np.array([rows.mean(axis=0) for rows in by_class])
-        self.variances_ = np.array([rows.var(axis=0) + floor for rows in by_class])
-        self.prior_log_odds_ = float(np.log(labels.sum() / (~labels).sum()))
+        fitted = GaussianNB(var_smoothing=self.smoothing).fit(bags.instances.astype(np.float64), bags.spread(positive))
+        self.means_ = fitted.theta_
+        self.variances_ = np.where(fitted.var_ > 0, fitted.var_, self.smoothing)  # Zero if all features are constant.
+        self.prior_log_odds_ = float(logit(fitted.class_prior_[1]))
 
     def _describe(self, instances: np.ndarray) -> np.ndarray:
-        negative, positive = (
-            -((instances - mean) ** 2 / variance + np.log(variance)).sum(axis=1) / 2
-            for mean, variance in zip(self.means_, self.variances_, strict=True)
-        )
-        return positive - negative + self.prior_log_odds_
+        return self._log_density(instances, 1) - self._log_density(instances, 0) + self.prior_log_odds_
+
+    def _log_density(self, instances: np.ndarray, label: int) -> np.ndarray:
+        mean, variance = self.means_[label], self.variances_[label]
+        return -((instances - mean) ** 2 / variance + np.log(variance)).sum(axis=1) / 2
