@@ -45,8 +45,9 @@ def cut_patches(image: np.ndarray, corners: np.ndarray, size: int = 64) -> np.nd
         visible = image[max(y, 0) : y + size, max(x, 0) : x + size]
         if visible.shape != patch.shape:
             # A black border would add edges and a colour that the tissue does not have.
-            margins = (max(-y, 0), max(y + size - height, 0)), (max(-x, 0), max(x + size - width, 0)), (0, 0)
-            visible = np.pad(visible, margins, mode="symmetric")
+            above_and_below = max(-y, 0), max(y + size - height, 0)
+            left_and_right = max(-x, 0), max(x + size - width, 0)
+            visible = np.pad(visible, (above_and_below, left_and_right, (0, 0)), mode="symmetric")
         patch[:] = visible
     return patches
 

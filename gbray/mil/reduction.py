@@ -37,7 +37,7 @@ class BagReducer(TransformerMixin, ArrayEstimator):
         return self
 
     def transform(self, bags: Iterable[np.ndarray]) -> list[np.ndarray]:
-        stacked = self._like_training(bags)
+        stacked = self._checked_bags(bags)
         scaled = self._scale(stacked.instances)
         return stacked.split(scaled if self.variance is None else scaled @ self.axes_)
 

@@ -65,7 +65,8 @@ def search_grid(
         for row, params in enumerate(candidates):
             fitted = clone(estimator).set_params(**params).fit(training, labels[train])
             probabilities[row, test] = fitted.predict_proba(testing)[:, 1]
-            accuracies[row, fold] = np.mean((probabilities[row, test] > 0.5) == (labels[test] == fitted.classes_[1]))
+            positive = labels[test] == fitted.classes_[1]
+            accuracies[row, fold] = np.mean((probabilities[row, test] > 0.5) == positive)
     del training, testing  # Frees the last fold's kernel matrices before the refit makes a larger one.
     scores = accuracies.mean(axis=1)
     best = int(scores.argmax())

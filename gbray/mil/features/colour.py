@@ -29,7 +29,8 @@ def colour_features(patches: np.ndarray, palette: np.ndarray) -> np.ndarray:
     indices = quantise(patches, palette)
     coherent, incoherent, largest_row, largest_column = _coherence(indices)
     shares = coherent + incoherent
-    correlogram = ratio(histograms(indices, COLOURS, _like_neighbours(indices)), shares * indices[0].size)
+    alike = histograms(indices, COLOURS, _like_neighbours(indices))
+    correlogram = ratio(alike, shares * indices[0].size)
     return np.hstack([shares, coherent, incoherent, largest_row, largest_column, correlogram, _edges(indices, palette)])
 
 

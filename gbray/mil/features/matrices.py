@@ -26,8 +26,9 @@ def count_matrices(volumes: np.ndarray) -> Matrices:
     framed = np.pad(volumes, ((0, 0), (1, 1), (1, 1), (1, 1)))
     strides = np.array([(side + 2) ** 2, side + 2, 1])
     steps, margin = _DIRECTIONS @ strides, int(strides.sum())
-    spans = np.ix_(*([2, *[3] * (length - 2), 2] for length in volumes.shape[1:]))
-    neighbours = np.pad(spans[0] * spans[1] * spans[2] - 1, 1, constant_values=1)
+    # Along each axis a neighbourhood spans 3 voxels, or 2 at the edge.
+    planes, rows, columns = np.ix_(*(np.r_[2, np.full(length - 2, 3), 2] for length in volumes.shape[1:]))
+    neighbours = np.pad(planes * rows * columns - 1, 1, constant_values=1)
 
     pairs = np.zeros((count, LEVELS + 1, LEVELS + 1), np.int32)
     reached = np.zeros((count, LEVELS + 1, side + 2), np.int32)

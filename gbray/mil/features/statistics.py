@@ -75,7 +75,9 @@ def _moments(patches: np.ndarray) -> list[np.ndarray]:
     shares = histograms(patches, 256) / patches[0].size
     deviations = np.arange(256) - (shares * np.arange(256)).sum(axis=1, keepdims=True)
     squares = shares * deviations**2
-    variance, third, fourth = (terms.sum(axis=1) for terms in (squares, squares * deviations, squares * deviations**2))
+    variance = squares.sum(axis=1)
+    third = (squares * deviations).sum(axis=1)
+    fourth = (squares * deviations**2).sum(axis=1)
     return [variance, ratio(third, variance**1.5), ratio(fourth, variance**2)]
 
 
@@ -86,7 +88,8 @@ def _cooccurrence(pairs: np.ndarray) -> list[np.ndarray]:
         return (shares * values).sum(axis=(1, 2))
 
     mean = expected(_LEVEL)
-    variance, contrast = expected((_LEVEL - mean[:, None, None]) ** 2), expected(_GAP**2)
+    variance = expected((_LEVEL - mean[:, None, None]) ** 2)
+    contrast = expected(_GAP**2)
     return [
         expected(shares),
         contrast,

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 from gbray.errors import InputError
 from gbray.mil.methods.bags import Bags
 from gbray.mil.methods.base import InstanceClassifier
-from gbray.mil.methods.kernels import total_variance
+from gbray.mil.methods.kernels import typical_deviation
 
 EXTRA_SEEDS = 8
 
@@ -33,8 +33,8 @@ class AxisParallelRectangle(InstanceClassifier):
             raise InputError(f"tau and epsilon are shares under 1, not {self.tau} and {self.epsilon}.")
 
     def _fit(self, bags: Bags, positive: np.ndarray) -> None:
-        unit = float(np.sqrt(total_variance(bags.instances) / self.n_features_in_))
-        self.features_, inside = bags.shared(_iterate, positive, self.margin * unit)
+        unit = typical_deviation(bags.instances)
+        self.features_, inside = bags.shared(_iterate_discrimination, positive, self.margin * unit)
         bandwidth = np.maximum(np.ptp(inside, axis=0) / 2, 1e-3 * unit) / ndtri((1 + self.tau) / 2)
         low = np.minimum(_density_quantile(inside, bandwidth, self.epsilon / 2), inside.min(axis=0))
         high = np.maximum(_density_quantile(inside, bandwidth, 1 - self.epsilon / 2), inside.max(axis=0))
@@ -42,11 +42,11 @@ class AxisParallelRectangle(InstanceClassifier):
 
     def _describe(self, instances: np.ndarray) -> np.ndarray:
         # The odds halve each time that the box would have to grow by a fifth to reach the instance.
-        reach = (np.abs(instances[:, self.features_] - self.centre_) / self.half_width_).max(axis=1)
-        return -4 * np.log(np.maximum(reach, 1e-3))
+        distances = np.abs(instances[:, self.features_] - self.centre_) / self.half_width_
+        return -4 * np.log(np.maximum(distances.max(axis=1), 1e-3))
 
 
-def _iterate(bags: Bags, positive: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
+def _iterate_discrimination(bags: Bags, positive: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
     """The relevant features, and their values for the positive instances in the tight box."""
     candidates = Bags(bag for bag, is_positive in zip(bags, positive, strict=True) if is_positive)
     negatives = bags.instances[bags.spread(~positive)]
@@ -66,8 +66,9 @@ def _seeds(bags: Bags, values: np.ndarray) -> list[int]:
 
     Growth is greedy and stays by its seed, which may be background; a whole bag is sure to hold a true positive.
     """
-    reached = np.array([bags.reduce(np.minimum, values).max(axis=0), bags.reduce(np.maximum, values).min(axis=0)])
-    distances = _outside(values, reached).clip(0).sum(axis=1)
+    highest_minimum = bags.reduce(np.minimum, values).max(axis=0)
+    lowest_maximum = bags.reduce(np.maximum, values).min(axis=0)
+    distances = _outside(values, np.array([highest_minimum, lowest_maximum])).clip(0).sum(axis=1)
     smallest = bags.sizes.argmin()
     nearest = bags.edges[smallest] + np.argsort(bags.split(distances)[smallest])[:EXTRA_SEEDS]
     return [int(distances.argmin()), *nearest.tolist()]
@@ -99,7 +100,7 @@ def _density_quantile(values: np.ndarray, bandwidth: np.ndarray, share: float) -
 
 
 @numba.njit(cache=True, fastmath=True)
-def _cheapest(values: np.ndarray, start: int, stop: int, box: np.ndarray) -> tuple[int, float]:
+def _least_growth(values: np.ndarray, start: int, stop: int, box: np.ndarray) -> tuple[int, float]:
     """The row from start to stop that adds least to the sum of the box's sides, and how much it adds."""
     best, least, zero = start, 0.0, np.float32(0)
     for row in range(start, stop):
@@ -126,22 +127,23 @@ def _enclose(values: np.ndarray, rows: np.ndarray, left_out: int, box: np.ndarra
 def _grow(values: np.ndarray, edges: np.ndarray, seed: int) -> np.ndarray:
     """One row of each bag: add the cheapest of any uncovered bag, then revisit the earlier choices (backfitting)."""
     count = len(edges) - 1
-    chosen, owners = np.full(count, seed), np.full(count, (edges <= seed).sum() - 1)
+    chosen = np.full(count, seed)
+    chosen_bags = np.full(count, (edges <= seed).sum() - 1)
     box = np.empty((2, values.shape[1]), np.float32)
     for step in range(1, count):
         _enclose(values, chosen[:step], -1, box)
         least = np.inf
         for bag in range(count):
-            if not (owners[:step] == bag).any():
-                row, growth = _cheapest(values, edges[bag], edges[bag + 1], box)
+            if not (chosen_bags[:step] == bag).any():
+                row, growth = _least_growth(values, edges[bag], edges[bag + 1], box)
                 if growth < least:
-                    chosen[step], owners[step], least = row, bag, growth
+                    chosen[step], chosen_bags[step], least = row, bag, growth
         changed = True
         while changed:
             changed = False
             for earlier in range(step + 1):
                 _enclose(values, chosen[: step + 1], earlier, box)
-                row, growth = _cheapest(values, edges[owners[earlier]], edges[owners[earlier] + 1], box)
-                if growth < 0.9999 * _cheapest(values, chosen[earlier], chosen[earlier] + 1, box)[1]:
+                row, growth = _least_growth(values, edges[chosen_bags[earlier]], edges[chosen_bags[earlier] + 1], box)
+                if growth < 0.9999 * _least_growth(values, chosen[earlier], chosen[earlier] + 1, box)[1]:
                     chosen[earlier], changed = row, True
     return chosen

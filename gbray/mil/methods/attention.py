@@ -7,7 +7,7 @@ from torch import nn
 
 from gbray.mil.methods.bags import Bags
 from gbray.mil.methods.base import BagClassifier
-from gbray.mil.methods.kernels import total_variance
+from gbray.mil.methods.kernels import typical_deviation
 from gbray.mil.methods.networks import restore, seeded, train
 
 BATCH_BAGS = 16
@@ -51,15 +51,16 @@ class AttentionMIL(BagClassifier):
 
     def _fit(self, bags: Bags, positive: np.ndarray) -> None:
         self.centre_ = bags.instances.mean(axis=0)
-        self.unit_ = float(np.sqrt(total_variance(bags.instances) / self.n_features_in_))
+        self.unit_ = typical_deviation(bags.instances)
         tensors = self._standardise(bags.instances).split(bags.sizes.tolist())
         sizes, targets = torch.tensor(bags.sizes), torch.tensor(positive, dtype=torch.float32)
 
         def next_loss() -> torch.Tensor:
             batch = torch.randperm(len(bags))[:BATCH_BAGS]
-            attention, logits = network(torch.cat([tensors[index] for index in batch.tolist()])).unbind(dim=1)
-            foreign = torch.arange(len(batch))[:, None] != torch.repeat_interleave(sizes[batch])
-            pooled = torch.where(foreign, -torch.inf, attention).softmax(dim=1) @ logits
+            instances = torch.cat([tensors[index] for index in batch.tolist()])
+            attention, logits = network(instances).unbind(dim=1)
+            in_other_bag = torch.arange(len(batch))[:, None] != torch.repeat_interleave(sizes[batch])
+            pooled = torch.where(in_other_bag, -torch.inf, attention).softmax(dim=1) @ logits
             return nn.functional.binary_cross_entropy_with_logits(pooled, targets[batch])
 
         with seeded(self.random_state):

@@ -1,4 +1,4 @@
-"""Bags stacked into one array, with a memory of the work already done on them."""
+"""Bags stacked into one array, with a cache of the work already done on them."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -7,7 +7,7 @@ import numpy as np
 
 from gbray.errors import InputError
 
-T = TypeVar("T")
+Result = TypeVar("Result")
 
 
 class Bags:
@@ -48,7 +48,7 @@ class Bags:
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter(self.split(self.instances))
 
-    def shared(self, function: Callable[..., T], *arguments: Any) -> T:
+    def shared(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """`function(self, *arguments)`, computed once for equal arguments. Callers must not change the result."""
         key = (function, *(value.tobytes() if isinstance(value, np.ndarray) else value for value in arguments))
         if key not in self._results:

@@ -37,7 +37,7 @@ class ArrayEstimator(BaseEstimator):
             setattr(self, name, array.item() if array.ndim == 0 else array)
         return self
 
-    def _like_training(self, bags: Iterable[np.ndarray]) -> Bags:
+    def _checked_bags(self, bags: Iterable[np.ndarray]) -> Bags:
         check_is_fitted(self)
         stacked = Bags.of(bags)
         found = stacked.instances[0].size
@@ -103,13 +103,15 @@ class BagClassifier(ClassifierMixin, ArrayEstimator):
         return [self._score_instances(rows).astype(np.float64) for rows in self._descriptions(bags)]
 
     def _descriptions(self, bags: Iterable[np.ndarray]) -> list[np.ndarray]:
-        stacked = self._like_training(bags)
+        stacked = self._checked_bags(bags)
         return stacked.split(self._describe(stacked.instances))
 
     def _score_instances(self, rows: np.ndarray) -> np.ndarray:
         """How far the bag's score falls without each instance. An empty bag counts as undecided, at zero."""
-        without = [self._pool(np.delete(rows, left_out, axis=0)) for left_out in range(len(rows)) if len(rows) > 1]
-        return self._pool(rows) - np.array(without or [0.0])
+        if len(rows) == 1:
+            return np.array([self._pool(rows)])
+        without = [self._pool(np.delete(rows, left_out, axis=0)) for left_out in range(len(rows))]
+        return self._pool(rows) - np.array(without)
 
     def _fit(self, bags: Bags, positive: np.ndarray) -> None:
         raise NotImplementedError

@@ -41,4 +41,5 @@ def _distances_to_bags(points: np.ndarray, instances: np.ndarray, starts: np.nda
 
 
 def _sorted_bag_distances(bags: Bags) -> np.ndarray:
-    return np.sort(bags.reduce(np.minimum, _distances_to_bags(bags.instances, bags.instances, bags.edges[:-1])), axis=1)
+    by_instance = _distances_to_bags(bags.instances, bags.instances, bags.edges[:-1])
+    return np.sort(bags.reduce(np.minimum, by_instance), axis=1)

@@ -8,11 +8,11 @@ from scipy.optimize import minimize
 
 from gbray.mil.methods.bags import Bags
 from gbray.mil.methods.base import BagClassifier
-from gbray.mil.methods.kernels import total_variance
+from gbray.mil.methods.kernels import typical_deviation
 
 # From each instance's squared distance to the loss and its derivative by each distance.
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
-Climb = Callable[[Bags, np.ndarray, np.ndarray, np.ndarray, int], tuple[float, np.ndarray]]
+Optimiser = Callable[[Bags, np.ndarray, np.ndarray, np.ndarray, int], tuple[float, np.ndarray]]
 
 
 class DiverseDensity(BagClassifier):
@@ -34,14 +34,14 @@ class DiverseDensity(BagClassifier):
         self.random_state = random_state
 
     @staticmethod
-    def _climb(
+    def _optimise(
         bags: Bags, positive: np.ndarray, moments: np.ndarray, concept: np.ndarray, steps: int
     ) -> tuple[float, np.ndarray]:
         return descend(partial(_noisy_or_loss, bags, positive), moments, concept, steps)
 
     def _fit(self, bags: Bags, positive: np.ndarray) -> None:
-        self.centre_, self.unit_ = bags.shared(_standard_frame)
-        found = bags.shared(_search, self._climb, positive, self.scale, self.starts, self.steps, self.random_state)
+        self.centre_, self.unit_ = bags.shared(_centre_and_unit)
+        found = bags.shared(_search, self._optimise, positive, self.scale, self.starts, self.steps, self.random_state)
         self.concepts_ = found[: self.concepts]
         distances = bags.reduce(np.minimum, self._describe(bags.instances)).mean(axis=1)
         self.threshold_ = _best_threshold(distances, positive)
@@ -96,8 +96,8 @@ def _noisy_or_loss(bags: Bags, positive: np.ndarray, distances: np.ndarray) -> t
     return loss, slopes * bags.spread(np.where(positive, 1 - 1 / any_hit, 1.0))
 
 
-def _standard_frame(bags: Bags) -> tuple[np.ndarray, float]:
-    return bags.instances.mean(axis=0), float(np.sqrt(total_variance(bags.instances) / bags.instances.shape[1]))
+def _centre_and_unit(bags: Bags) -> tuple[np.ndarray, float]:
+    return bags.instances.mean(axis=0), typical_deviation(bags.instances)
 
 
 def _moments(instances: np.ndarray, centre: np.ndarray, unit: float) -> np.ndarray:
@@ -106,21 +106,22 @@ def _moments(instances: np.ndarray, centre: np.ndarray, unit: float) -> np.ndarr
 
 
 def _search(
-    bags: Bags, climb: Climb, positive: np.ndarray, scale: float, starts: int, steps: int, seed: int | None
+    bags: Bags, optimise: Optimiser, positive: np.ndarray, scale: float, starts: int, steps: int, seed: int | None
 ) -> np.ndarray:
     """The concepts reached from the starting points, best first."""
-    moments = _moments(bags.instances, *bags.shared(_standard_frame))
+    moments = _moments(bags.instances, *bags.shared(_centre_and_unit))
     features = bags.instances.shape[1]
     scales = np.full(features, np.sqrt(scale))
     # Whole bags, in random order: each is sure to hold a true positive.
     rows = bags.split(np.arange(len(moments)))
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(positive))
-    pool = np.concatenate([rows[bag] for bag in shuffled])[: 25 * starts]
-    candidates = [np.concatenate([moments[row, features:], scales]) for row in pool]
-    # Climbing from them all would take minutes, so take those that already lie nearer to the positive bags.
+    start_rows = np.concatenate([rows[bag] for bag in shuffled])[: 25 * starts]
+    candidates = [np.concatenate([moments[row, features:], scales]) for row in start_rows]
+    # Optimising from them all would take minutes, so take those that already lie nearer to the positive bags.
     nearest = np.array([bags.reduce(np.minimum, concept_distances(moments, concept)) for concept in candidates])
-    promise = nearest[:, positive].mean(axis=1) / nearest[:, ~positive].mean(axis=1)
-    found = [climb(bags, positive, moments, candidates[index], steps) for index in np.argsort(promise)[:starts]]
+    distance_ratios = nearest[:, positive].mean(axis=1) / nearest[:, ~positive].mean(axis=1)
+    best_starts = np.argsort(distance_ratios)[:starts]
+    found = [optimise(bags, positive, moments, candidates[index], steps) for index in best_starts]
     return np.array([concept for _, concept in sorted(found, key=lambda result: result[0])])
 
 

@@ -20,7 +20,7 @@ class EMDiverseDensity(DiverseDensity):
         super().__init__(scale, starts, steps, concepts, random_state)
 
     @staticmethod
-    def _climb(
+    def _optimise(
         bags: Bags, positive: np.ndarray, moments: np.ndarray, concept: np.ndarray, steps: int
     ) -> tuple[float, np.ndarray]:
         loss = partial(_single_instance_loss, positive)
@@ -30,7 +30,8 @@ class EMDiverseDensity(DiverseDensity):
             _, concept = descend(loss, moments[nearest], concept, steps)
             distances = concept_distances(moments, concept)
             nearest = bags.argmax(-distances)
-            value, previous = loss(distances[nearest])[0], best[0]
+            value, _ = loss(distances[nearest])
+            previous, _ = best
             if value < previous:
                 best = (value, concept)
             if value > 0.99 * previous:

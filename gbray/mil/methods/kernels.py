@@ -13,6 +13,11 @@ def total_variance(points: np.ndarray) -> float:
     return variance if variance > 1e-12 else 1.0
 
 
+def typical_deviation(points: np.ndarray) -> float:
+    """The root of the features' mean variance: one unit of length for them all."""
+    return float(np.sqrt(total_variance(points) / points.shape[1]))
+
+
 def squared_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     # Centring keeps float32 precise for features that lie far from zero.
     centre = right.mean(axis=0)

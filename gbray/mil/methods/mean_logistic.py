@@ -17,7 +17,7 @@ class MeanLogistic(InstanceClassifier):
         self.C = C
 
     def _fit(self, bags: Bags, positive: np.ndarray) -> None:
-        means = np.array([bag.mean(axis=0, dtype=np.float64) for bag in bags.split(bags.instances)])
+        means = np.array([bag.mean(axis=0, dtype=np.float64) for bag in bags])
         fitted = LogisticRegression(C=self.C, max_iter=1000).fit(means, positive)
         self.slopes_, self.intercept_ = fitted.coef_[0], float(fitted.intercept_[0])
 

@@ -53,4 +53,5 @@ def _bag_vector(responsibilities: np.ndarray) -> np.ndarray:
 
 def _encode(bags: Bags, components: int, covariance: str, seed: int | None) -> tuple[Mixture, np.ndarray]:
     mixture = fit_mixture(bags.instances, components, covariance, LEAST_WEIGHT, seed)
-    return mixture, np.array([_bag_vector(rows) for rows in bags.split(mixture.responsibilities(bags.instances))])
+    responsibilities = bags.split(mixture.responsibilities(bags.instances))
+    return mixture, np.array([_bag_vector(rows) for rows in responsibilities])

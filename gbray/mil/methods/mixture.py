@@ -33,14 +33,14 @@ class Mixture(NamedTuple):
     def responsibilities(self, points: np.ndarray) -> np.ndarray:
         """Shape (points, components); rows sum to one."""
         distances = np.empty((len(self.means), len(points)))
-        white = np.empty_like(points, order="C")
+        whitened = np.empty_like(points, order="C")
         for component, (mean, whitener) in enumerate(zip(self.means, self.whiteners, strict=True)):
-            np.subtract(points, mean, out=white)
+            np.subtract(points, mean, out=whitened)
             if whitener.ndim == 1:
-                white *= whitener
+                whitened *= whitener
             else:
-                white = strmm(1.0, whitener.T, white.T, trans_a=True, overwrite_b=True).T
-            distances[component] = np.einsum("ij,ij->i", white, white)
+                whitened = strmm(1.0, whitener.T, whitened.T, trans_a=True, overwrite_b=True).T
+            distances[component] = np.einsum("ij,ij->i", whitened, whitened)
         return softmax(self.offsets - distances.T / 2, axis=1)
 
 
@@ -57,7 +57,8 @@ def fit_mixture(points: np.ndarray, components: int, covariance: str, least_weig
         shares = shares[:, shares.sum(axis=0) > NEGLIGIBLE * len(shares)]
         parts = [_posterior(centred, share, prior, covariance, 1 / components) for share in shares.T]
         mixture = Mixture(*(np.array(part) for part in zip(*parts, strict=True)))
-        previous, shares = shares, mixture.responsibilities(centred)
+        previous = shares
+        shares = mixture.responsibilities(centred)
         if np.abs(shares - previous).sum() / 2 < SETTLED * len(points):
             break
     weights = shares.mean(axis=0)
@@ -87,7 +88,8 @@ def _posterior(
     deviations = np.vstack([np.sqrt(weights)[:, None] * (rows - mean), mean])
     expected = (prior_freedom * prior + _scatter(deviations, covariance)) / freedom
     if covariance == "full":
-        whitener = dtrtri(dpotrf(expected, lower=True)[0], lower=True)[0]
+        cholesky, _ = dpotrf(expected, lower=True)
+        whitener, _ = dtrtri(cholesky, lower=True)
         diagonal, lost_freedom = whitener.diagonal(), np.arange(features)
     else:
         whitener = diagonal = expected**-0.5

@@ -34,6 +34,7 @@ def restore(build: Callable[[], nn.Module], weights: np.ndarray) -> nn.Module:
     with seeded(0):
         network = build()
     tensors = list(network.state_dict().values())
-    for tensor, values in zip(tensors, torch.tensor(weights).split([t.numel() for t in tensors]), strict=True):
+    parts = torch.tensor(weights).split([tensor.numel() for tensor in tensors])
+    for tensor, values in zip(tensors, parts, strict=True):
         tensor.copy_(values.reshape(tensor.shape))
     return network.eval().requires_grad_(False)

@@ -23,7 +23,8 @@ class VotingAdaBoost(VotingClassifier):
             feature, threshold, edge = _best_stump(order, ordered, weights * signs)
             vote = self.learning_rate * np.arctanh(np.clip(edge, -1 + 1e-6, 1 - 1e-6))
             stumps.append((feature, threshold, vote))
-            weights *= np.exp(-signs * np.where(bags.instances[:, feature] > np.float64(threshold), vote, -vote))
+            above = bags.instances[:, feature] > np.float64(threshold)
+            weights *= np.exp(-signs * np.where(above, vote, -vote))
             weights /= weights.sum()
         self.features_, self.thresholds_, self.votes_ = (np.array(column) for column in zip(*stumps, strict=True))
 

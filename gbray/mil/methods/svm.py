@@ -78,38 +78,40 @@ def _descend(
     total, mean_output = coefficients.sum(), (coefficients * row_means).sum()
     multiplier = bias + mean_output
     order = np.arange(len(edges) - 1)
-    state = 1
+    random_state = 1
     for _ in range(MAX_SWEEPS):
         for last in range(len(order) - 1, 0, -1):  # A fixed shuffle: neighbouring patches are too alike.
-            state = state * 48271 % 2147483647
-            other = state % (last + 1)
+            random_state = random_state * 48271 % 2147483647
+            other = random_state % (last + 1)
             order[last], order[other] = order[other], order[last]
         worst = 0.0
         for group in order:
-            # Weight moves from `giver` to `taker`; -1 stands for the group's unspent cost, whose gradient is zero.
-            taker, giver, lowest, highest, unspent = -1, -1, 0.0, -np.inf, cost
+            # Weight moves from `falling` to `rising`; -1 stands for the group's unused cost, whose gradient is zero.
+            rising, lowest = -1, 0.0
+            falling, highest = -1, -np.inf
+            unused_cost = cost
             offset = multiplier - mean_output + (grand_mean + penalty) * total
             for position in range(edges[group], edges[group + 1]):
                 point = rows[position]
                 gradient = signs[point] * (outputs[point] - row_means[point] * total + offset) - 1
-                unspent -= abs(coefficients[point])
+                unused_cost -= abs(coefficients[point])
                 if gradient < lowest:
-                    taker, lowest = point, gradient
+                    rising, lowest = point, gradient
                 if coefficients[point] != 0 and gradient > highest:
-                    giver, highest = point, gradient
-            if unspent > 1e-9 * cost and highest < 0:
-                giver, highest = -1, 0.0
+                    falling, highest = point, gradient
+            if unused_cost > 1e-9 * cost and highest < 0:
+                falling, highest = -1, 0.0
             violation = highest - lowest
             worst = max(worst, violation)
             if violation < TOLERANCE / 2:
                 continue
-            if taker >= 0 and giver >= 0:
-                curvature = kernel[taker, taker] + kernel[giver, giver] - 2.0 * kernel[taker, giver]
+            if rising >= 0 and falling >= 0:
+                curvature = kernel[rising, rising] + kernel[falling, falling] - 2.0 * kernel[rising, falling]
             else:
-                point = max(taker, giver)
+                point = max(rising, falling)
                 curvature = kernel[point, point] - 2 * row_means[point] + grand_mean + penalty
-            step = min(violation / max(curvature, 1e-12), abs(coefficients[giver]) if giver >= 0 else unspent)
-            for point, change in ((taker, step), (giver, -step)):
+            step = min(violation / max(curvature, 1e-12), abs(coefficients[falling]) if falling >= 0 else unused_cost)
+            for point, change in ((rising, step), (falling, -step)):
                 if point >= 0:
                     _shift(kernel, coefficients, outputs, point, signs[point] * change)
                     total += signs[point] * change
