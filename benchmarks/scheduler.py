@@ -1,14 +1,17 @@
 """What the scheduler itself costs: a whole search whose stages take no time, through Ray Tune, the store and MLflow.
 
-The driver hands out stages one by one, so its own time for each sets how many GPUs it can keep busy.
+The driver hands out stages one by one, so its own time for each sets how many GPUs it can keep busy. A second
+search, of short stages with a cut after each, gives the time from one stage's end to the next one's start.
 """
 
 import os
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
-from unittest import mock
+from statistics import median
+from types import SimpleNamespace
 
 from rich.console import Console
 
@@ -20,7 +23,6 @@ from gbray.study import cluster, runner
 from gbray.study.document import read_document
 from gbray.study.inputs import gather_inputs
 from gbray.study.logbook import Logbook
-from gbray.study.schedule import Schedule
 from gbray.study.spec import parse_study
 from gbray.tasks import TASKS
 
@@ -28,6 +30,9 @@ AT_ONCE = 4
 EPOCHS = 30
 STAGE_SECONDS = 60
 TARGET_GPUS = 100
+SHORT_STAGES = 4
+SHORT_STAGE_SECONDS = 0.5
+MOST_SECONDS_BETWEEN_STAGES = 0.5
 
 
 class InstantTask(ClassifyTask):
@@ -42,25 +47,61 @@ class InstantTask(ClassifyTask):
         return Fitted(Weights({}), score, {"auc": score}, curves)
 
     def predictor(self, classes, weights):
-        return mock.Mock(predict_samples=lambda samples: [Verdict("", {})] * len(samples))
+        return SimpleNamespace(predict_samples=lambda samples: [Verdict("", {})] * len(samples))
+
+
+class ShortStagesTask(InstantTask):
+    def steps(self, params):
+        (step,) = super().steps(params)
+        return [replace(step, name=f"part {number}") for number in range(SHORT_STAGES)]
+
+    def fit(self, job: Job) -> Fitted:
+        time.sleep(SHORT_STAGE_SECONDS)
+        return super().fit(job)
+
+
+class TimedLogbook(Logbook):
+    """Notes the clocks whenever a stage has ended."""
+
+    def __init__(self, inputs):
+        super().__init__(inputs)
+        self.ends = {}
+
+    def update(self, plan):
+        super().update(plan)
+        if plan.records:
+            self.ends.setdefault(len(plan.records), (time.perf_counter(), time.thread_time(), time.process_time()))
+
+
+def run_search(task, manifest: Path, trials: int, cohort: int):
+    TASKS["classify"] = task
+    name = f"{type(task).__name__}-{trials}"
+    settings = {"name": name, "task": "classify", "data": manifest, "trials": trials, "cohort": cohort}
+    settings |= {"params": {"model": "paper-cnn", "crop": False}, "search": {"lr": {"loguniform": [1e-4, 1e-1]}}}
+    settings |= {"resources": {"cpus": CORES / AT_ONCE, "gpus": 0}, "storage": manifest.with_name(name)}
+    inputs = gather_inputs(parse_study(read_document(None, [], settings)))
+    with TimedLogbook(inputs) as logbook:
+        plan, counts = runner._run_plan(inputs, logbook, str(manifest.with_name("out")), Console(quiet=True))
+        logbook.flush()
+    return plan, counts, list(logbook.ends.values())
+
+
+def hand_overs(manifest: Path) -> list[float]:
+    """Seconds from the last end before each cut to the start of each stage that it sets free and that has a place."""
+    plan, *_ = run_search(ShortStagesTask(), manifest, trials=4 * AT_ONCE, cohort=4 * AT_ONCE)
+    gaps = []
+    for depth in range(1, max(len(chain.records) for chain in plan.chains)):
+        before = [chain.records[depth - 1] for chain in plan.chains if len(chain.records) >= depth]
+        cut = max(record.started + record.seconds for record in before)
+        starts = sorted(chain.records[depth].started for chain in plan.chains if len(chain.records) > depth)
+        gaps += [start - cut for start in starts[:AT_ONCE]]
+    return gaps
 
 
 def search(manifest: Path, trials: int, cohort: int) -> dict[str, float]:
     """Seconds for each trial, from the first stage's end, when the workers have done their imports, to the last's."""
-    settings = {"name": f"instant-{trials}", "task": "classify", "data": manifest, "trials": trials, "cohort": cohort}
-    settings |= {"params": {"model": "paper-cnn", "crop": False}, "search": {"lr": {"loguniform": [1e-4, 1e-1]}}}
-    settings |= {"resources": {"cpus": CORES / AT_ONCE, "gpus": 0}, "storage": manifest.with_name(f"store-{trials}")}
-    inputs, ends, finish = gather_inputs(parse_study(read_document(None, [], settings))), [], Schedule.finish
-
-    def timed_finish(*arguments) -> None:
-        finish(*arguments)
-        ends.append((time.perf_counter(), time.thread_time(), time.process_time()))
-
-    out, console = str(manifest.with_name("out")), Console(quiet=True)
-    with Logbook(inputs) as logbook, mock.patch.object(Schedule, "finish", timed_finish):
-        _, counts = runner._run_plan(inputs, logbook, out, console)
-        logbook.flush()
-        driver = time.process_time() - ends[0][2]
+    _, counts, ends = run_search(InstantTask(), manifest, trials, cohort)
+    driver = time.process_time() - ends[0][2]
     if counts != {"run": trials, "reused": 0, "failed": 0}:
         sys.exit(f"The search did not run as planned: {counts}")
     seconds = {"wall": ends[-1][0] - ends[0][0], "scheduler": ends[-1][1] - ends[0][1], "driver": driver}
@@ -69,7 +110,7 @@ def search(manifest: Path, trials: int, cohort: int) -> dict[str, float]:
 
 def main() -> int:
     sizes = (100,) if parse_arguments(__doc__).short else (100, 1000)
-    with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(TASKS, classify=InstantTask()):
+    with tempfile.TemporaryDirectory() as scratch:
         for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
             os.environ.pop(name, None)
         os.environ["GBRAY_HOME"] = scratch
@@ -85,6 +126,9 @@ def main() -> int:
                 )
                 busy = STAGE_SECONDS / max(cost["wall"], cost["driver"])
                 met.append(meets(f"GPUs kept busy by stages of {STAGE_SECONDS} s", busy, TARGET_GPUS))
+            gaps = hand_overs(manifest)
+    print(f"From a cut to the next stages' start: median {median(gaps):.2f} s, longest {max(gaps):.2f} s")
+    met.append(meets(f"{MOST_SECONDS_BETWEEN_STAGES} s over the median", MOST_SECONDS_BETWEEN_STAGES / median(gaps), 1))
     return 0 if all(met) else 1
 
 

@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
+from gbray import environment, signals
 from gbray.errors import InputError, StudyFailedError
 
 if TYPE_CHECKING:
@@ -20,20 +21,23 @@ def run(*arguments: str | os.PathLike[str], out: str | os.PathLike[str] | None =
     >>> gbray.run("study.yaml", "params.epochs=5")
     >>> gbray.run(task="detect", data="scans/manifest.csv", params={"epochs": 5}).test["map50"]
     """
-    from gbray.study.document import read_document
-    from gbray.study.spec import parse_study
+    environment.limit_spinning()
+    with signals.stoppable("Stopped. Finished stages are kept, and the same command resumes the study."):
+        from gbray.study.document import read_document
+        from gbray.study.spec import parse_study
 
-    words = [os.fspath(argument) for argument in arguments]
-    file = words.pop(0) if words and ("=" not in words[0] or os.path.isfile(words[0])) else None  # noqa: PTH113
-    study = parse_study(read_document(file, words, settings))
+        words = [os.fspath(argument) for argument in arguments]
+        file = words.pop(0) if words and ("=" not in words[0] or os.path.isfile(words[0])) else None  # noqa: PTH113
+        study = parse_study(read_document(file, words, settings))
 
-    from gbray.study.runner import run_study
+        from gbray.study.runner import run_study
 
-    return run_study(study, os.fspath(out) if out else None)
+        return run_study(study, os.fspath(out) if out else None)
 
 
 def load(model: str | os.PathLike[str]) -> "Model":
     """Load a model folder, a registered name's champion, `name@alias` or `name/3`."""
+    environment.limit_spinning()
     from gbray.tracking.locate import load_model
 
     return load_model(os.fspath(model))
@@ -50,6 +54,7 @@ def evaluate(
 
     >>> gbray.evaluate("lesions", "other-site/", "data.patient=none").test["map50"]
     """
+    environment.limit_spinning()
     from gbray.external import evaluate_model
     from gbray.study.document import read_document
 

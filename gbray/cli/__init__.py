@@ -4,12 +4,14 @@ import atexit
 import gc
 import io
 import shlex
+import signal
 import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 import gbray
+from gbray import environment, signals
 from gbray.cli import check, models, store
 from gbray.cli.common import Out, print_table
 from gbray.errors import InputError, StudyFailedError
@@ -82,8 +84,15 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    environment.limit_spinning()
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        # Python's own handler would print a traceback while the interpreter exits.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        app()
+        with signals.stoppable():
+            app()
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except (InputError, StudyFailedError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

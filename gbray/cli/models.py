@@ -2,13 +2,14 @@
 
 import json
 import sys
+import time
 from pathlib import PurePosixPath
 from typing import Annotated
 
 import typer
 
 import gbray
-from gbray import storage
+from gbray import signals, storage
 from gbray.cli.common import Out, print_table
 from gbray.errors import InputError
 
@@ -86,13 +87,15 @@ def serve(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
 ) -> None:
     """Serve every champion over HTTP, with explanations and a review page."""
-    from gbray.serving.embedded import serving, wait_until_stopped
+    with signals.stoppable("Stopped. `gbray serve` starts the service again."):
+        from gbray.serving.embedded import serving
 
-    print("Loading the champions...", file=sys.stderr, flush=True)
-    with serving(host, port):
-        address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        print(f"Serving at {address} (the API is described at /docs; Ctrl-C ends it)", flush=True)
-        wait_until_stopped()
+        print("Loading the champions...", file=sys.stderr, flush=True)
+        with serving(host, port):
+            address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+            print(f"Serving at {address} (the API is described at /docs; Ctrl-C ends it)", flush=True)
+            while True:
+                time.sleep(1)
 
 
 def _write_overlay(folder: str, image: str, png: bytes, taken: set[str]) -> str:

@@ -1,14 +1,11 @@
 """`gbray serve`: the service on a private Ray."""
 
 import logging
-import os
-import signal
 import socket
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from unittest import mock
 
+from gbray import environment, signals
 from gbray.errors import InputError, StudyFailedError
 from gbray.serving.access import MAX_MESSAGE_BYTES, check_exposure
 from gbray.tracking.store import open_client
@@ -17,8 +14,6 @@ _SETTINGS = {
     "RAY_ADDRESS": "",
     # Idle threads would otherwise spin on the cores that the other deployments need.
     "OMP_WAIT_POLICY": "PASSIVE",
-    # Ray's workers start near the lowest priority, which leaves explanations no room to yield to predictions.
-    "RAY_worker_niceness": "0",
     # Fewer hops between threads and processes for each request.
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
     "RAY_SERVE_ENABLE_DIRECT_INGRESS": "1",
@@ -33,14 +28,15 @@ def serving(host: str, port: int) -> Iterator[None]:
     """Inside, every champion that loads is warm and answers."""
     check_exposure(host)
     _check_address(host, port)
-    open_client()
+    with signals.deferred():
+        open_client()
 
     from ray import serve
 
     from gbray.serving.app import application
     from gbray.study.cluster import connected
 
-    with mock.patch.dict(os.environ, _SETTINGS), connected():
+    with environment.variables(_SETTINGS), connected():
         # Serve would announce its proxy's address, and not the service's.
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
         logs = {"log_level": "WARNING", "enable_access_log": False}
@@ -54,16 +50,6 @@ def serving(host: str, port: int) -> Iterator[None]:
             yield
         finally:
             serve.shutdown()
-
-
-def wait_until_stopped() -> None:
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
-    try:
-        while True:
-            time.sleep(1)
-    except KeyboardInterrupt:
-        return
 
 
 def _check_address(host: str, port: int) -> None:

@@ -4,12 +4,15 @@ import json
 import time
 import uuid
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import ray
-from ray.experimental import internal_kv
 
-from gbray.study import cluster
+from gbray import signals
+from gbray.study import cluster, ray_private
+from gbray.study.chains import Chain
+from gbray.study.document import without_folder
 from gbray.study.faults import LOST_NODE, LOST_WORKER, Failure
 from gbray.study.resources import Share, possible_nodes
 from gbray.study.schedule import Schedule
@@ -20,29 +23,44 @@ _SECONDS_A_CLAIM_HOLDS = 30
 _SECONDS_TO_NOTICE_A_DEATH = 30
 
 
+@dataclass(frozen=True)
+class Assignment:
+    """A stage, and what its worker may use."""
+
+    stage: Stage
+    share: Share
+    threads: int
+    config: dict[str, Any]
+    """What Ray is told of it, which is nothing about any patient."""
+
+
 class Dispatcher:
     """Ray serves requests in turn, but a trial's actor is reused, so the first study would keep all that it got."""
 
     def __init__(self, schedule: Schedule, share: Share) -> None:
         self.schedule, self.share, self.limit = schedule, share, share.at_once
-        self._claims = b"gbray/claims/gpu/" if share.gpus else b"gbray/claims/cpu/"
-        self._own_claim = self._claims + uuid.uuid4().hex.encode()
+        self._claims = "gbray/claims/gpu/" if share.gpus else "gbray/claims/cpu/"
+        self._own_claim = self._claims + uuid.uuid4().hex
         self._handed_out: dict[str, float] = {}
         self._dead = _dead_nodes()
-        self._last_look = self._last_death = -float("inf")
+        self._last_look = self.last_death = -float("inf")
 
     def __enter__(self) -> "Dispatcher":
         self.tick()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        internal_kv._internal_kv_del(self._own_claim)
+        # Where the whole machine shuts down, Ray's head may be gone, and this would hang. The claim lapses anyway.
+        if not signals.is_stopping():
+            ray_private.remove_value(self._own_claim)
 
-    def take(self) -> Stage | None:
+    def take(self) -> Assignment | None:
         stage = self.schedule.take() if len(self.schedule.running) < self.limit else None
-        if stage:
-            self._handed_out[stage.key] = time.monotonic()
-        return stage
+        if stage is None:
+            return None
+        self._handed_out[stage.key] = time.monotonic()
+        _, chain = self.schedule.plan.wanted[stage.key]
+        return Assignment(stage, self.share, self.threads_for(stage), _config(stage, chain))
 
     def threads_for(self, stage: Stage) -> int:
         """On a single machine, a stage that all trials wait for borrows their cores."""
@@ -65,31 +83,31 @@ class Dispatcher:
         self._note_deaths()
         places = max(1, self.share.places(possible_nodes()))
         wish = min(1, len(self.schedule.plan.wanted) / places)
-        internal_kv._internal_kv_put(self._own_claim, json.dumps([time.time(), wish]).encode())
+        ray_private.share_value(self._own_claim, json.dumps([time.time(), wish]).encode())
         self.limit = max(1, round(places * fair_share(self._others_wishes())))
         self.schedule.on_change(self.schedule)
         self._last_look = time.monotonic()
 
     def _others_wishes(self) -> list[float]:
         wishes = []
-        for key in set(internal_kv._internal_kv_list(self._claims)) - {self._own_claim}:
-            made, wish = json.loads(internal_kv._internal_kv_get(key) or "[0, 0]")
-            if time.time() - made < _SECONDS_A_CLAIM_HOLDS:
+        for key, claim in ray_private.shared_values(self._claims).items():
+            made, wish = json.loads(claim)
+            if time.time() - made >= _SECONDS_A_CLAIM_HOLDS:
+                ray_private.remove_value(key)
+            elif key != self._own_claim:
                 wishes.append(wish)
-            else:
-                internal_kv._internal_kv_del(key)
         return wishes
 
     def _note_deaths(self) -> None:
         if (dead := _dead_nodes()) - self._dead:
-            self._dead, self._last_death = dead, time.monotonic()
+            self._dead, self.last_death = dead, time.monotonic()
 
     def _lost_a_node(self, since: float) -> bool:
         """Ray reports a broken connection well before it declares the node dead, so the living are asked."""
         if None in cluster.ask_workers(lambda: True).values():
             return True
         self._note_deaths()
-        return self._last_death > since - _SECONDS_TO_NOTICE_A_DEATH
+        return self.last_death > since - _SECONDS_TO_NOTICE_A_DEATH
 
 
 def fair_share(others: Sequence[float]) -> float:
@@ -98,6 +116,20 @@ def fair_share(others: Sequence[float]) -> float:
     for served, wish in enumerate(sorted(others)):
         left -= min(wish, left / (len(others) - served + 1))
     return left
+
+
+def _config(stage: Stage, chain: Chain) -> dict[str, Any]:
+    """A stage that several chains share goes by the first of them."""
+    return {
+        "name": f"{chain.label}: {stage.step.name}",
+        "arm": chain.arm,
+        "fold": chain.split.fold,
+        "trial": chain.trial,
+        "seed": chain.seed,
+        "stage": stage.step.name,
+        "searched": {name: without_folder(value) for name, value in chain.searched.items()},
+        "key": stage.key,
+    }
 
 
 def _dead_nodes() -> set[str]:

@@ -1,43 +1,50 @@
 """Stages as plain Ray tasks, for methods that take seconds on a core. They share their features in the object store."""
 
-import os
 from typing import Any
 
 import numpy as np
 import ray
-from threadpoolctl import threadpool_limits
 
 from gbray.contract import Weights
 from gbray.errors import StudyFailedError
 from gbray.hashing import hash_values
+from gbray.study import cluster
 from gbray.study.cluster import Shipment
-from gbray.study.dispatch import Dispatcher
+from gbray.study.dispatch import Assignment, Dispatcher
+from gbray.study.executor import attempt
 from gbray.study.faults import LOST_WORKER, Failure
-from gbray.study.resources import Share, hide_unassigned_gpus
-from gbray.study.stages import Description, Record, Stage
-from gbray.study.worker import Workbench, is_finished, run_stage
+from gbray.study.resources import Share, own_share
+from gbray.study.stages import Description, Record
+from gbray.study.worker import Workbench
 
 _CHUNKS_A_WORKER = 3
 _SECONDS_BETWEEN_TICKS = 0.5
 
 
 def run_folds(dispatcher: Dispatcher, bench: Workbench) -> None:
+    """The `Executor` for stages that fit no network."""
     share, shipment, running = dispatcher.share, Shipment(bench), dict[ray.ObjectRef, str]()
     features: dict[str, Any] = {}
-    fold = _fold.options(num_cpus=share.cpus, num_gpus=share.gpus)
-    while not dispatcher.schedule.is_over:
-        while stage := dispatcher.take():
-            described = stage.description.key if stage.description else ""
-            if stage.description and described not in features:
-                features[described] = ray.put(_features(dispatcher, bench, shipment, stage.description))
-            running[fold.remote(stage, shipment, features.get(described, ()), share)] = stage.key
-        for done in ray.wait(list(running), timeout=_SECONDS_BETWEEN_TICKS)[0]:
-            try:
-                failure = ray.get(done)
-            except ray.exceptions.RayError:
-                failure = LOST_WORKER
-            dispatcher.finish(running.pop(done), failure)
-        dispatcher.tick()
+    try:
+        while not dispatcher.schedule.is_over:
+            while assignment := dispatcher.take():
+                stage = assignment.stage
+                described = stage.description.key if stage.description else ""
+                if stage.description and described not in features:
+                    features[described] = ray.put(_features(dispatcher, bench, shipment, stage.description))
+                fold = _fold.options(name=assignment.config["name"], num_cpus=share.cpus, num_gpus=share.gpus)
+                running[fold.remote(assignment, shipment, features.get(described, ()))] = stage.key
+            for done in ray.wait(list(running), timeout=_SECONDS_BETWEEN_TICKS)[0]:
+                try:
+                    failure = ray.get(done)
+                except ray.exceptions.RayError:
+                    failure = LOST_WORKER
+                dispatcher.finish(running.pop(done), failure)
+            dispatcher.tick()
+    finally:
+        if cluster.is_callers():
+            for task in running:
+                ray.cancel(task, force=True)
 
 
 def _features(
@@ -65,22 +72,10 @@ def _describe(
     shipment: Shipment[Workbench], description: Description, indices: list[int], share: Share
 ) -> list[np.ndarray]:
     bench = shipment.open()
-    with _own_share(share):
+    with own_share(bench.task, share.threads):
         return bench.task.describe(description.params, bench.initial[description.initial], bench.dataset.take(indices))
 
 
 @ray.remote(max_retries=0, max_calls=0)
-def _fold(stage: Stage, shipment: Shipment[Workbench], features: list[np.ndarray], share: Share) -> Failure | None:
-    try:
-        if not is_finished(stage, shipment.open()):
-            with _own_share(share):
-                run_stage(stage, shipment.open(), lambda figures: None, features=features)
-    except Exception as error:
-        return Failure.of(error)
-    return None
-
-
-def _own_share(share: Share) -> threadpool_limits:
-    os.environ["OMP_NUM_THREADS"] = str(share.threads)
-    hide_unassigned_gpus()
-    return threadpool_limits(share.threads)
+def _fold(assignment: Assignment, shipment: Shipment[Workbench], features: list[np.ndarray]) -> Failure | None:
+    return attempt(assignment, shipment, lambda figures: None, features)

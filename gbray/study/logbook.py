@@ -2,9 +2,10 @@
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
+from gbray import signals
 from gbray.hashing import hash_values
 from gbray.storage.outages import waiting
 from gbray.study.chains import Chain
@@ -34,13 +35,18 @@ class Logbook:
             "trials": study.trials if study.search else 1,
             "search": {name: str(values.model_dump(exclude_none=True)) for name, values in study.search.items()},
         }
-        self.run = StudyRun(study.title, inputs.key, flatten(params))
-        varied = {*study.search, *(name for changes in study.arms.values() for name in flatten(changes))}
-        self.run.offer_view(study.method.metric, sorted(varied))
         self._logged: dict[Chain, tuple[int, str]] = {}
         self._unsent: deque[Trial] = deque()
         self._sender, self._stopped = ThreadPoolExecutor(1), False
         self._sending: Future[None] = self._sender.submit(self._send)
+        varied = {*study.search, *(name for changes in study.arms.values() for name in flatten(changes))}
+        with ExitStack() as stack:
+            # A signal in between would leave a new store's tables half made, or the run unmarked.
+            with signals.deferred():
+                self.run = StudyRun(study.title, inputs.key, flatten(params))
+                stack.push(self)
+            self.run.offer_view(study.method.metric, sorted(varied))
+            stack.pop_all()
 
     def __enter__(self) -> "Logbook":
         return self
@@ -48,7 +54,7 @@ class Logbook:
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         """After an error or a signal, tell MLflow what can be told without waiting. A resumed study tells the rest."""
         if kind:
-            self._stopped = not issubclass(kind, Exception)
+            self._stopped = signals.is_stopping() or not issubclass(kind, Exception)
             with waiting(False):
                 with suppress(Exception):
                     self.flush()

@@ -17,7 +17,7 @@ from ray.train.torch import TorchConfig, TorchTrainer
 from ray.tune.integration.ray_train import TuneReportCallback
 
 from gbray.study.cluster import Shipment
-from gbray.study.resources import Share, use_own_share
+from gbray.study.resources import Share, own_share
 from gbray.study.stages import Stage
 from gbray.study.worker import Workbench, run_stage
 
@@ -67,11 +67,11 @@ def run_parallel(stage: Stage, shipment: Shipment[Workbench], share: Share) -> N
 
 
 def _work(config: dict[str, Any]) -> None:
-    use_own_share(config["share"].threads)
-    rank = train.get_context().get_world_rank()
-    _meet(rank, train.get_context().get_world_size())
     stage, bench = ray.get(config["stage"]), config["shipment"].open()
-    run_stage(stage, bench, lambda figures: train.report({"figures": figures}), leads=rank == 0)
+    with own_share(bench.task, config["share"].threads):
+        rank = train.get_context().get_world_rank()
+        _meet(rank, train.get_context().get_world_size())
+        run_stage(stage, bench, train.report, leads=rank == 0)
     torch.distributed.destroy_process_group()
 
 

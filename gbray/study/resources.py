@@ -2,13 +2,18 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import ray
+from threadpoolctl import threadpool_limits
 
 from gbray.errors import InputError
+from gbray.study import ray_private
 from gbray.study.spec import Resources
+from gbray.task import Task
 
 _MOST_CPUS = 16
 _MOST_CPUS_BESIDE_A_GPU = 4
@@ -53,26 +58,30 @@ class Share:
         return _places(nodes, self.allotted_cpus, self.gpus) // self.workers
 
 
-def hide_unassigned_gpus() -> None:
-    """Ray leaves every card visible to a worker that asked for none."""
+@contextmanager
+def own_share(task: Task[Any], threads: int) -> Iterator[None]:
+    """Keeps a worker to its threads and its GPUs."""
     if not ray.get_gpu_ids():
+        # Ray leaves every card visible to a worker that asked for none.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ["OMP_NUM_THREADS"] = str(threads)
+    if task.trains_networks:
+        task.warm_up()
+        import torch
 
-
-def use_own_share(threads: int) -> None:
-    hide_unassigned_gpus()
-    import torch
-
-    torch.set_num_threads(threads)
+        torch.set_num_threads(threads)
+        yield
+    else:
+        with threadpool_limits(threads):
+            yield
 
 
 def possible_nodes() -> list[Node]:
     """The nodes that are up, or all that the autoscaler may start."""
-    config = ray._private.state.state.get_cluster_config()
     shapes = [
-        group.resources
-        for group in (config.node_group_configs if config else ())
-        for _ in range(_MOST_AUTOSCALED_NODES if group.max_count < 0 else group.max_count)
+        resources
+        for resources, most in ray_private.autoscaler_groups()
+        for _ in range(_MOST_AUTOSCALED_NODES if most < 0 else most)
     ]
     alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     choices = [[Node(shape.get("CPU", 0), shape.get("GPU", 0)) for shape in group] for group in (alive, shapes)]
