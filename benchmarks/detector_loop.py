@@ -49,7 +49,7 @@ class Problem:
     def test_map50(self, arrays: Any) -> float:
         settings = self.initial.settings | self.params.model_dump(include=set(Settings.model_fields))
         verdicts = self.task.predictor(self.classes, Weights(settings, arrays)).predict_samples(self.test)
-        return float(self.task.measure(self.classes, self.test, verdicts, np.ones((1, len(verdicts))))["map50"][0])
+        return float(self.task.rank(self.classes, self.test, verdicts, np.ones((1, len(verdicts))))["map50"][0])
 
 
 def run_ours(seed: int, epochs: int) -> dict[str, float]:

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from benchmarks.common import parse_arguments
-from gbray.evaluation import Metrics, mean_of_defined, plain
-from gbray.evaluation.classification import Calls, by_patient, classification_metrics
+from gbray.evaluation import Metrics, mean_of_defined, mean_over_folds, plain
+from gbray.evaluation.classification import Calls, auc, by_any_image, classification_metrics
 from gbray.evaluation.comparisons import compare
 from gbray.evaluation.detection import Matches, ranking_metrics, threshold_metrics
 from gbray.evaluation.intervals import Resampling
@@ -54,19 +54,43 @@ def calls_of(ill: np.ndarray, logits: np.ndarray) -> Calls:
     return Calls(ill, (logits > 0).astype(int), expit(np.column_stack([-logits, logits])))
 
 
-def classifier(auc: float, random: Random, owner: np.ndarray, ill: np.ndarray) -> Measure:
-    gap = 2**0.5 * ndtri(auc)
-    images = calls_of(ill, gap * (gap * (ill - 0.5) + correlated(random, owner)))
-    patients, first = by_patient(images, owner.tolist(), 1)
+def in_folds(
+    rank: Callable[[np.ndarray], Metrics], weights: np.ndarray, owner: np.ndarray, fold: np.ndarray
+) -> Metrics:
+    """As a study ranks: inside each fold, averaged by the folds' patients."""
+    folds = [fold == one for one in np.unique(fold)]
+    return mean_over_folds([rank(weights * own) for own in folds], [len(set(owner[own])) for own in folds])
+
+
+def deal(owner: np.ndarray, ill: np.ndarray, folds: int) -> np.ndarray:
+    """Each image's fold. Ill and well patients are dealt in turn, as a study stratifies them."""
+    first = np.unique(owner, return_index=True)[1]
+    return (np.argsort(np.argsort(ill[first], kind="stable")) % folds)[owner]
+
+
+def classifier(area: float, random: Random, owner: np.ndarray, ill: np.ndarray, folds: int = 1) -> Measure:
+    """With folds, each one's scores have a scale and an offset of their own, and only the ranking is judged."""
+    gap, fold = 2**0.5 * ndtri(area), deal(owner, ill, folds)
+    logits = gap * (gap * (ill - 0.5) + correlated(random, owner))
+    if folds > 1:
+        logits = logits * random.uniform(0.05, 1, folds)[fold] + random.normal(size=folds)[fold]
+    images = calls_of(ill, logits)
+    patients, first = by_any_image(images, owner.tolist(), 1)
+
+    def rank(weights: np.ndarray) -> Metrics:
+        return {"auc": auc(images, 1, weights), "patient_auc": auc(patients, 1, weights[:, first])}
 
     def measure(weights: np.ndarray) -> list[Metrics]:
-        pooled = classification_metrics(patients, 1, weights[:, first])
-        return [classification_metrics(images, 1, weights) | {f"patient_{name}": pooled[name] for name in pooled}]
+        metrics = in_folds(rank, weights, owner, fold)
+        if folds == 1:
+            pooled = classification_metrics(patients, 1, weights[:, first])
+            metrics |= classification_metrics(images, 1, weights) | {f"patient_{name}": pooled[name] for name in pooled}
+        return [{name: values for name, values in metrics.items() if "brier" not in name}]
 
     return measure
 
 
-def detector(random: Random, owner: np.ndarray, ill: np.ndarray) -> Measure:
+def detector(random: Random, owner: np.ndarray, ill: np.ndarray, folds: int = 1) -> Measure:
     """An ill patient's images hold a lesion each. Some are never found, and some patients draw more false boxes."""
     ease = correlated(random, owner)
     found = np.flatnonzero(ill & (ease > -1.3))
@@ -79,7 +103,15 @@ def detector(random: Random, owner: np.ndarray, ill: np.ndarray) -> Measure:
         Matches(image[rows], expit(score[rows]), np.zeros(len(rows), int), hit[rows], ill[:, None])
         for rows in (best_first, best_first[: (score > 1).sum()])
     )
-    return lambda weights: [{"map50": ranking_metrics(ranked, weights)["map50"]} | threshold_metrics(shown, weights)]
+
+    def rank(weights: np.ndarray) -> Metrics:
+        return {"map50": ranking_metrics(ranked, weights)["map50"]}
+
+    def measure(weights: np.ndarray) -> list[Metrics]:
+        called = threshold_metrics(shown, weights) if folds == 1 else {}
+        return [in_folds(rank, weights, owner, deal(owner, ill, folds)) | called]
+
+    return measure
 
 
 def seeded(seeds: int, random: Random, owner: np.ndarray, ill: np.ndarray) -> Measure:
@@ -89,7 +121,7 @@ def seeded(seeds: int, random: Random, owner: np.ndarray, ill: np.ndarray) -> Me
         calls_of(ill, random.normal(1.5, 0.2) * (ill - 0.5) + 0.9 * shared + 0.44 * correlated(random, owner))
         for _ in range(seeds)
     ]
-    return lambda weights: [{"auc": classification_metrics(calls, 1, weights)["auc"]} for calls in models]
+    return lambda weights: [{"auc": auc(calls, 1, weights)} for calls in models]
 
 
 def coverage(name: str, scenario: Scenario, runs: int, populations: int = 1, **options: int) -> Iterator[float]:
@@ -133,7 +165,7 @@ def train_and_test(random: Random, features: np.ndarray, ill: np.ndarray, tested
     return (direction @ features.T * tested).sum(0)
 
 
-def study(random: Random, design: str, size: int, rivals: int, auc: float) -> dict[tuple[str, int], float]:
+def study(random: Random, design: str, size: int, rivals: int, area: float) -> dict[tuple[str, int], float]:
     """One study's findings, by what was compared and the number of seeds.
 
     `same` is the reference with other seeds. A rival is as good, from features of its own, so that patients and
@@ -147,18 +179,19 @@ def study(random: Random, design: str, size: int, rivals: int, auc: float) -> di
         signal = ill[:, None] * ndtri(best) * (2 / FEATURES) ** 0.5
         return signal + 0.8 * common + 0.6 * correlated(random, owner, FEATURES)
 
-    inputs = dict.fromkeys(("reference", "same"), features(auc)) | {"better": features(auc + 0.13)}
-    inputs |= {f"rival {number}": features(auc) for number in range(rivals)}
+    inputs = dict.fromkeys(("reference", "same"), features(area)) | {"better": features(area + 0.13)}
+    inputs |= {f"rival {number}": features(area) for number in range(rivals)}
     tests = [tested[:, owner] for tested in draw_tests(random, design, patients)]
     ever = np.any(tests, (0, 1))
     resampling = resample(owner[ever], ill[ever], draws=FEWER_DRAWS)
     aucs: dict[str, list[np.ndarray]] = defaultdict(list)
     for tested in tests:
         rows = tested.any(0)
-        weights = resampling.weights[:, rows[ever]]
+        weights, fold = resampling.weights[:, rows[ever]], tested.argmax(0)[rows]
         for arm, seen in inputs.items():
             calls = calls_of(ill[rows], train_and_test(random, seen, ill, tested)[rows])
-            aucs[arm].append(classification_metrics(calls, 1, weights)["auc"])
+            ranked = in_folds(lambda own, calls=calls: {"auc": auc(calls, 1, own)}, weights, owner[rows], fold)
+            aucs[arm].append(ranked["auc"])
     families = {"same": ["same"], "rival": ["rival 0"], "several": [arm for arm in inputs if arm != "better"][1:]}
     findings = {}
     for seeds in SEED_COUNTS:
@@ -177,16 +210,16 @@ def study(random: Random, design: str, size: int, rivals: int, auc: float) -> di
     return findings | {("gap", 0): np.mean(aucs["better"], 0)[0] - np.mean(aucs["reference"], 0)[0]}
 
 
-def comparisons(design: str, size: int, runs: int, rivals: int = 1, auc: float = 0.8) -> tuple[float, float]:
+def comparisons(design: str, size: int, runs: int, rivals: int = 1, area: float = 0.8) -> tuple[float, float]:
     """Prints a row. Returns the highest rate of false alarms, and the power with the most seeds."""
-    random = np.random.default_rng([SEED, size, rivals, round(100 * auc), *design.encode()])
-    studies = [study(random, design, size, rivals, auc) for _ in range(runs)]
+    random = np.random.default_rng([SEED, size, rivals, round(100 * area), *design.encode()])
+    studies = [study(random, design, size, rivals, area) for _ in range(runs)]
     rate = {key: np.nanmean([one[key] for one in studies]) for key in studies[0]}
     cells = [
         f"({rate[f'{family} models', 1]:.1%}) " + " / ".join(f"{rate[family, seeds]:.1%}" for seeds in SEED_COUNTS[1:])
         for family in ("same", "rival", "several", "better")
     ]
-    row(design, size, rivals + 2, auc, *cells, f"{rate['gap', 0]:.2f}", f"{rate['uncorrected', 0]:.1%}")
+    row(design, size, rivals + 2, area, *cells, f"{rate['gap', 0]:.2f}", f"{rate['uncorrected', 0]:.1%}")
     # One split compares arms on its own training set, which really does favour one rival or the other.
     equal = ("same",) if design == "one split" else ("same", "rival", "several")
     alarms = [rate[family, seeds] for family in equal for seeds in SEED_COUNTS]
@@ -206,6 +239,10 @@ def main() -> bool:
         *coverage("AUC 0.85", partial(classifier, 0.85), runs),
         *coverage("AUC 0.95", partial(classifier, 0.95), runs),
         *coverage("Detector", detector, runs),
+        *coverage("AUC 0.85, 3 folds", partial(classifier, 0.85, folds=3), runs),
+        *coverage("AUC 0.85, 5 folds", partial(classifier, 0.85, folds=5), runs),
+        *coverage("AUC 0.95, 5 folds", partial(classifier, 0.95, folds=5), runs),
+        *coverage("Detector, 5 folds", partial(detector, folds=5), runs),
         *coverage("3 seeds", partial(seeded, 3), runs, populations=runs, draws=FEWER_DRAWS),
         *coverage("5 seeds", partial(seeded, 5), runs, populations=runs, draws=FEWER_DRAWS),
     ]
@@ -215,7 +252,7 @@ def main() -> bool:
     rates = {(design, size): comparisons(design, size, runs) for design in DESIGNS for size in SIZES}
     many, _ = comparisons("5 folds", SIZES[0], runs, rivals=17)
     # Near chance, models depend most on their training sets, and overlapping splits mislead most.
-    weak = [comparisons(design, SIZES[0], runs, auc=0.55)[0] for design in DESIGNS]
+    weak = [comparisons(design, SIZES[0], runs, area=0.55)[0] for design in DESIGNS]
     alarms = max(many, *weak, *(alarm for alarm, _ in rates.values()))
     power = min(rates[design, SIZES[-1]][1] for design in DESIGNS)
     checks = {

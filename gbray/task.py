@@ -18,9 +18,23 @@ from gbray.data.source import Source
 from gbray.errors import InputError, suggest
 from gbray.evaluation import Metrics
 from gbray.evaluation.calibration import Calibration
+from gbray.evaluation.chance import Chance, chance_accuracy, chance_auc
 from gbray.evaluation.charts import Chart
-from gbray.labels import calibrate_labels, call_label, decide_label, label_charts, label_confusion, measure_labels
+from gbray.labels import (
+    calibrate_labels,
+    call_label,
+    decide_label,
+    label_confusion,
+    label_reliability,
+    measure_labels,
+    rank_labels,
+    roc_charts,
+)
 from gbray.options import OptionsT
+
+_POSITIVE_WORDS = {"yes", "true", "positive", "pos", "present"}
+_NEGATIVE_WORDS = {"0", "0.0", "-1", "-1.0", "no", "false", "negative", "neg", "absent"}
+_NEGATIVE_WORDS |= {"normal", "healthy", "control", "benign"}
 
 
 class Task(ABC, Generic[OptionsT]):
@@ -118,9 +132,19 @@ class Task(ABC, Generic[OptionsT]):
         verdict = call_label(classes, calibration.threshold, probabilities.mean(0).tolist())
         return verdict, int(probabilities[:, classes.names.index(verdict.label)].argmax())
 
+    def chance(self, classes: Classes, samples: Sequence[Sample]) -> Chance:
+        """Of `metric`."""
+        of_metric = chance_auc if self.metric == "auc" else chance_accuracy
+        return of_metric([one.patient for one in samples], [one.label for one in samples])
+
+    def rank(self, classes: Classes, samples: Sequence[Sample], raw: Sequence[Verdict], weights: np.ndarray) -> Metrics:
+        """The metrics of how one model orders its images, from its uncalibrated verdicts."""
+        return rank_labels(classes, samples, raw, weights)
+
     def measure(
         self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], weights: np.ndarray
     ) -> Metrics:
+        """The metrics of the calls and probabilities that a user gets, in which models can be pooled."""
         return measure_labels(classes, samples, verdicts, weights)
 
     def confusion(
@@ -129,9 +153,12 @@ class Task(ABC, Generic[OptionsT]):
         """By level, true class and predicted class."""
         return label_confusion(classes, samples, verdicts)
 
-    def charts(self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> dict[str, Chart]:
-        """The first has a line for the positive class, by which arms are set side by side."""
-        return label_charts(classes, samples, verdicts)
+    def charts(self, classes: Classes, samples: Sequence[Sample], raw: Sequence[Verdict]) -> dict[str, Chart]:
+        """One model's ranking. The first has a line for the positive class, by which arms are set side by side."""
+        return roc_charts(classes, samples, raw)
+
+    def reliability(self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> Chart:
+        return label_reliability(classes, samples, verdicts)
 
     def errors(self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> list[float]:
         """How bad each verdict is, and zero where it is right."""
@@ -140,9 +167,11 @@ class Task(ABC, Generic[OptionsT]):
 
 
 def choose_positive(counts: Mapping[str, int], wanted: str | None) -> str:
-    """The class that the user named, in any case, or else the rarest."""
+    """The class that the user named, in any case, or else the rarest of those whose names do not speak against it."""
     if wanted is None:
-        return min(sorted(counts), key=counts.__getitem__)
+        named = [name for name in counts if name.casefold() in _POSITIVE_WORDS]
+        possible = [name for name in counts if name.casefold() not in _NEGATIVE_WORDS]
+        return min(sorted(named or possible or counts), key=counts.__getitem__)
     for name in counts:
         if name.casefold() == wanted.casefold():
             return name

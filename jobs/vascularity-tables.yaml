@@ -4,6 +4,7 @@
 name: vascularity-tables
 task: mil
 positive: high
+patient_rule: majority
 split: {folds: 5}
 params: {features: paper, patch_size: 64, overlap: 0.5, variance: 0.95, bag: image, inner_folds: 3}
 arms:

@@ -15,8 +15,8 @@ from gbray.classify.synthetic import synthetic_images
 from gbray.contract import Fitted, Job, Weights
 from gbray.data.images import resize
 from gbray.evaluation import plain
-from gbray.evaluation.classification import Calls, classification_metrics
-from gbray.labels import measure_labels
+from gbray.evaluation.classification import Calls, auc
+from gbray.labels import measure_labels, rank_labels
 from gbray.training.augment import random_views, recolour, warp
 from gbray.training.device import best_device
 from gbray.training.loop import train
@@ -52,10 +52,10 @@ class ClassifyLesson:
         logits = torch.cat([network(batch / 255) for batch in images.batches(2 * self.params.batch_size)])
         probabilities = logits.double().softmax(1).cpu().numpy()
         calls = Calls(labels.cpu().numpy(), probabilities.argmax(1), probabilities)
-        scores = plain(classification_metrics(calls, 1, np.ones((1, len(labels)))))
-        auc, loss = scores["auc"], float(self._loss(logits, labels))
+        area, loss = float(auc(calls, 1, np.ones((1, len(labels))))[0]), float(self._loss(logits, labels))
+        accuracy = float(np.mean(calls.truth == calls.predicted))
         # The loss settles ties, which are common when a small validation set is ranked perfectly.
-        return {"loss": loss, "accuracy": scores["accuracy"], "auc": auc, "fitness": auc - loss * 1e-3}
+        return {"loss": loss, "accuracy": accuracy, "auc": area, "fitness": area - loss * 1e-3}
 
     def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         # A plain mean over rows, unlike torch's weighted one, so that workers' shares add up to the batch's loss.
@@ -87,5 +87,6 @@ def fit_classifier(job: Job) -> Fitted:
     if not job.val:
         return Fitted(weights, curves=course.curves)
     verdicts = ClassPredictor(job.classes, weights).predict_samples(job.val)
-    figures |= plain(measure_labels(job.classes, job.val, verdicts, np.ones((1, len(verdicts)))))
+    judged = job.classes, job.val, verdicts, np.ones((1, len(verdicts)))
+    figures |= plain(rank_labels(*judged) | measure_labels(*judged))
     return Fitted(weights, figures["auc"], figures, course.curves, {"epochs": course.best_epoch}, verdicts=verdicts)

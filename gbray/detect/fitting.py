@@ -8,7 +8,7 @@ from gbray.detect.lesson import DetectLesson, Shelf
 from gbray.detect.network import Architecture, build_network, freeze
 from gbray.detect.params import FULL, StepParams
 from gbray.detect.predictor import Detector, Settings
-from gbray.detect.scoring import calibrate, decide, measure
+from gbray.detect.scoring import calibrate, decide, measure, rank
 from gbray.detect.views import frames
 from gbray.evaluation import plain
 from gbray.training.device import best_device
@@ -38,7 +38,8 @@ def fit_stage(job: Job) -> Fitted:
     raw = Detector(job.classes, weights).predict_samples(job.val)
     calibration = calibrate(job.classes, job.val, raw, None)
     verdicts = [decide(job.classes, calibration, verdict) for verdict in raw]
-    val = plain(measure(job.classes, job.val, verdicts, np.ones((1, len(verdicts)))))
+    once = np.ones((1, len(raw)))
+    val = plain(rank(job.classes, job.val, raw, once) | measure(job.classes, job.val, verdicts, once))
     if params.view != FULL:
         val["diagnostic_zoom_map50"] = course.curves[course.best_epoch - 1]["val_map50"]
     score = val.get("diagnostic_zoom_map50", val["map50"])

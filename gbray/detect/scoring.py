@@ -18,7 +18,7 @@ from gbray.evaluation.detection import (
     froc_curve,
     froc_metrics,
     match,
-    one_box_a_lesion,
+    merge_classes,
     ranking_metrics,
     threshold_metrics,
 )
@@ -29,9 +29,10 @@ def candidates(verdict: Verdict) -> np.ndarray:
 
 
 def judge(found: np.ndarray, classes: Classes, threshold: float | None = None) -> Verdict:
-    """An image takes the class of its best box above the threshold, and each class the score of its best box."""
-    shown = one_box_a_lesion(found[found[:, 4] >= (0.5 if threshold is None else threshold)])
-    detections = [Detection.of_row(row, classes) for row in shown.tolist()]
+    """The threshold decides whether there is a lesion, of whatever class. The image takes the likeliest one's class."""
+    lesions = merge_classes(found)
+    shown = lesions[lesions[:, 4] >= (0.5 if threshold is None else threshold)]
+    detections = [Detection.of_row(row, classes) for row in shown[:, [0, 1, 2, 3, 6, 5]].tolist()]
     best = {name: float(found[found[:, 5] == kind, 4].max(initial=0)) for kind, name in enumerate(classes.names)}
     return Verdict(detections[0].label if detections else str(classes.negative), best, detections, found.tolist())
 
@@ -46,59 +47,68 @@ def calibrate(
     classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], sensitivity: float | None
 ) -> Calibration:
     """A calibrated score is the chance that the box is a hit. The threshold has the best F1, or else that recall."""
-    scores, hits = (values.ravel() for values in best_boxes(match_lesions(classes, samples, verdicts)))
-    scores, hits = scores[scores > 0], hits[scores > 0]
-    calibration = fit_calibration(np.column_stack([1 - scores, scores]), hits.astype(int), 1)
-    shown = match_lesions(classes, samples, verdicts, one_a_lesion=True)
-    threshold, found = best_threshold(shown), shown.score[shown.hit[:, 0]]
+    scores, hits = best_boxes(match_boxes(classes, samples, verdicts))
+    images, _ = present = np.nonzero(scores)
+    patients = [samples[image].patient for image in images]
+    chances = np.column_stack([1 - scores[present], scores[present]])
+    calibration = fit_calibration(chances, hits[present].astype(int), 1, patients)
+    calibrated = [decide(classes, calibration, verdict) for verdict in verdicts]
+    named = match_lesions(classes, samples, calibrated, any_class=False)
+    found = named.score[named.hit[:, 0]]
     if sensitivity and len(found):
         # A lesion that no box hits is missed at any threshold.
-        lowest = np.full(shown.lesions.sum() - len(found), found.min())
-        threshold = threshold_for(sensitivity, np.append(found, lowest))
-    return calibration.at(float(calibration.scores(np.array([threshold]))[0]))
+        lowest = np.full(named.lesions.sum() - len(found), found.min())
+        return calibration.at(threshold_for(sensitivity, np.append(found, lowest)))
+    return calibration.at(best_threshold(match_lesions(classes, samples, calibrated)))
+
+
+def match_boxes(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> Matches:
+    """Every box of every class."""
+    truth = [lesion_boxes(sample, classes.names) for sample in samples]
+    return match([candidates(verdict) for verdict in verdicts], truth, len(classes.names))
 
 
 def match_lesions(
-    classes: Classes,
-    samples: Sequence[Sample],
-    verdicts: Sequence[Verdict],
-    one_a_lesion: bool = False,
-    any_class: bool = False,
+    classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], any_class: bool = True
 ) -> Matches:
-    found, truth = [candidates(one) for one in verdicts], [lesion_boxes(one, classes.names) for one in samples]
-    found = [one_box_a_lesion(boxes) for boxes in found] if one_a_lesion else found
+    """One box a lesion, scored by the chance that it is one."""
+    found = [merge_classes(candidates(verdict))[:, :6] for verdict in verdicts]
+    truth = [lesion_boxes(sample, classes.names) for sample in samples]
     for boxes in (*found, *truth) if any_class else ():
         boxes[:, -1] = 0
     return match(found, truth, len(classes.names))
 
 
+def rank(classes: Classes, samples: Sequence[Sample], raw: Sequence[Verdict], weights: np.ndarray) -> Metrics:
+    by_class = ranking_metrics(match_boxes(classes, samples, raw), weights)
+    return by_class | froc_metrics(match_lesions(classes, samples, raw), weights)
+
+
 def measure(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], weights: np.ndarray) -> Metrics:
-    """mAP, FROC and the Brier score from all the boxes, and the rest from those that a user is shown."""
-    ranked = match_lesions(classes, samples, verdicts)
-    scores, hits = best_boxes(ranked)
-    return (
-        ranking_metrics(ranked, weights)
-        | threshold_metrics(_match_shown(classes, samples, verdicts), weights)
-        | froc_metrics(match_lesions(classes, samples, verdicts, one_a_lesion=True, any_class=True), weights)
-        | {"brier": ratio(weights @ np.square(scores - hits).mean(1), weights.sum(1))}
-    )
+    """The Brier score from each class's best box, and the rest from the boxes that a user is shown."""
+    scores, hits = best_boxes(match_boxes(classes, samples, verdicts))
+    brier = ratio(weights @ np.square(scores - hits).mean(1), weights.sum(1))
+    return threshold_metrics(_match_shown(classes, samples, verdicts), weights) | {"brier": brier}
 
 
-def charts(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> dict[str, Chart]:
-    ranked = match_lesions(classes, samples, verdicts)
+def charts(classes: Classes, samples: Sequence[Sample], raw: Sequence[Verdict]) -> dict[str, Chart]:
+    ranked, lesions = match_boxes(classes, samples, raw), match_lesions(classes, samples, raw)
     precision = {
-        name: precision_line(ranked.hit[ranked.kind == kind, 0], ranked.lesions[:, kind].sum())
-        for kind, name in enumerate(classes.names)
+        name: precision_line(ranked.hit[ranked.kind == kind, 0], count)
+        for kind, (name, count) in enumerate(zip(classes.names, ranked.lesions.sum(0), strict=True))
+        if count
     }
-    lesions = match_lesions(classes, samples, verdicts, one_a_lesion=True, any_class=True)
     false, recall = (np.append(0, values) for values in froc_curve(lesions, np.ones((1, len(samples)))))
-    froc = np.append(false, max(false[-1], FROC_RATES[-1])), np.append(recall, recall[-1])
-    scores, hits = best_boxes(ranked)
+    froc = {"any class": (np.append(false, max(false[-1], FROC_RATES[-1])), np.append(recall, recall[-1]))}
     return {
         "precision": Chart("Precision and recall", "recall", "precision", precision, "precision"),
-        "froc": Chart("FROC", "false positives an image", "lesions found", {"any class": froc}, "froc"),
-        "reliability": reliability_chart({"each class's best box": (scores.ravel(), hits.ravel())}),
+        "froc": Chart("FROC", "false positives an image", "lesions found", froc if precision else {}, "froc"),
     }
+
+
+def reliability(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> Chart:
+    scores, hits = best_boxes(match_boxes(classes, samples, verdicts))
+    return reliability_chart({"each class's best box": (scores.ravel(), hits.ravel())})
 
 
 def errors(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> list[float]:
@@ -109,8 +119,5 @@ def errors(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdi
 
 
 def _match_shown(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> Matches:
-    shown = [
-        np.reshape([(*one.box, one.score, classes.names.index(one.label)) for one in verdict.detections or ()], (-1, 6))
-        for verdict in verdicts
-    ]
+    shown = [merge_classes(candidates(verdict))[: len(verdict.detections or ()), :6] for verdict in verdicts]
     return match(shown, [lesion_boxes(sample, classes.names) for sample in samples], len(classes.names))

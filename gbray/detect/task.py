@@ -10,11 +10,14 @@ from gbray.contract import Classes, Fitted, Job, Origin, Predictor, Step, Verdic
 from gbray.data.dataset import DataError, Dataset, Problem, Sample
 from gbray.detect import scoring
 from gbray.detect.params import FULL, DetectParams, FitParams, ZoomParams
+from gbray.detect.views import lesion_boxes
 from gbray.errors import InputError
 from gbray.evaluation import Metrics
 from gbray.evaluation.calibration import Calibration
+from gbray.evaluation.chance import Chance, chance_map50
 from gbray.evaluation.charts import Chart
 from gbray.evaluation.classification import confusion
+from gbray.evaluation.detection import merge_classes
 from gbray.task import Task, choose_positive, network_in_words
 
 
@@ -96,9 +99,19 @@ class DetectTask(Task[DetectParams]):
         return scoring.decide(classes, calibration, raw)
 
     def pool(self, classes: Classes, calibration: Calibration, frames: Sequence[Verdict]) -> tuple[Verdict, int]:
-        """A lesion shows in only some of a sweep's frames, so the one with the best box speaks for the clip."""
-        best = int(np.argmax([max(frame.probabilities.values()) for frame in frames]))
+        """A lesion shows in only some of a sweep's frames, so the one with the likeliest speaks for the clip."""
+        best = int(np.argmax([merge_classes(scoring.candidates(frame))[:, 4].max(initial=0) for frame in frames]))
         return frames[best], best
+
+    def chance(self, classes: Classes, samples: Sequence[Sample]) -> Chance:
+        truth = [lesion_boxes(sample, classes.names) for sample in samples]
+        return chance_map50([sample.patient for sample in samples], truth, len(classes.names))
+
+    def rank(self, classes: Classes, samples: Sequence[Sample], raw: Sequence[Verdict], weights: np.ndarray) -> Metrics:
+        return scoring.rank(classes, samples, raw, weights)
+
+    def reliability(self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> Chart:
+        return scoring.reliability(classes, samples, verdicts)
 
     def measure(
         self, classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], weights: np.ndarray

@@ -4,6 +4,8 @@ Every metric takes `weights` (draws, images): how often each image counts in eac
 figure, and resampled rows give its interval from the same code.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 Metrics = dict[str, np.ndarray]
@@ -17,6 +19,16 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray, otherwise: float = np.
 def mean_of_defined(values: np.ndarray) -> np.ndarray:
     """The mean over the first axis without the NaNs, and NaN where all are."""
     return ratio(np.nansum(values, 0), np.isfinite(values).sum(0))
+
+
+def mean_over_folds(folds: Sequence[Metrics], sizes: Sequence[int]) -> Metrics:
+    """Each metric's mean, weighted by the folds' sizes, over the folds in which it is defined."""
+    means = {}
+    for name in dict.fromkeys(name for fold in folds for name in fold):
+        own = [(fold[name], size) for fold, size in zip(folds, sizes, strict=True) if name in fold]
+        values, weights = np.array([values for values, _ in own]), np.array([size for _, size in own])
+        means[name] = ratio(weights @ np.nan_to_num(values), weights @ np.isfinite(values))
+    return means
 
 
 def plain(metrics: Metrics) -> dict[str, float]:

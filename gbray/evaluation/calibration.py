@@ -1,6 +1,7 @@
 """From a network's scores to probabilities that mean what they say, and the threshold that turns them into calls."""
 
 import math
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from pydantic import Field
@@ -9,6 +10,8 @@ from gbray.options import Options
 
 _SMALLEST = 1e-15
 _PRIOR_WEIGHT = 0.1
+_GAIN_BY_LUCK = 3.0
+"""The log-likelihood that two free numbers gain on noise, one time in twenty."""
 
 
 class Calibration(Options):
@@ -37,13 +40,20 @@ class Calibration(Options):
         return self.model_copy(update={"threshold": threshold})
 
 
-def fit_calibration(raw: np.ndarray, truth: np.ndarray, positive: int) -> Calibration:
-    """From (n, classes) held-out probabilities and the true class numbers."""
+def fit_calibration(
+    raw: np.ndarray, truth: np.ndarray, positive: int, patients: Sequence[Hashable] | None = None
+) -> Calibration:
+    """From (n, classes) held-out probabilities, the true class numbers and each row's patient.
+
+    A patient's rows count as one. The fit is shrunk towards no change, wholly so if luck could explain its gain.
+    """
     from scipy.optimize import minimize
 
     classes = raw.shape[1]
+    owners = np.arange(len(raw)) if patients is None else np.unique(np.array(patients), return_inverse=True)[1]
+    weights = 1 / np.bincount(owners)[owners]
     # Platt's softened targets: a small set that is ranked perfectly is no proof of certainty.
-    doubt = 1 / (np.bincount(truth, minlength=classes)[truth, None] + 2)
+    doubt = 1 / (np.bincount(truth, weights, classes)[truth, None] + 2)
     targets = np.where(np.eye(classes, dtype=bool)[truth], 1 - doubt, doubt / (classes - 1))
 
     def of(values: np.ndarray) -> Calibration:
@@ -51,9 +61,11 @@ def fit_calibration(raw: np.ndarray, truth: np.ndarray, positive: int) -> Calibr
 
     def loss(values: np.ndarray) -> float:
         likelihood = targets * np.log(of(values).probabilities(raw, positive).clip(1e-300))
-        return _PRIOR_WEIGHT * float(values @ values) - likelihood.sum()
+        return _PRIOR_WEIGHT * float(values @ values) - weights @ likelihood.sum(1)
 
-    return of(minimize(loss, np.zeros(2), method="L-BFGS-B", bounds=[(-6, 6), (-50, 50)]).x)
+    best = minimize(loss, np.zeros(2), method="L-BFGS-B", bounds=[(-6, 6), (-50, 50)])
+    gain = loss(np.zeros(2)) - best.fun
+    return of(best.x * (1 - (_GAIN_BY_LUCK / gain) ** 2)) if gain > _GAIN_BY_LUCK else Calibration()
 
 
 def threshold_for(sensitivity: float, positives: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """Curves as numbers, for the report to draw."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -20,10 +21,34 @@ class Chart:
     kind: Literal["roc", "precision", "froc", "reliability"]
 
 
+def mean_chart(charts: Sequence[Chart], sizes: Sequence[int]) -> Chart:
+    """Several models' curves, averaged at each x. Their scores do not compare, so they cannot be pooled."""
+    if len(charts) == 1:
+        return charts[0]
+    lines = {}
+    for name in dict.fromkeys(name for chart in charts for name in chart.lines):
+        own = [(chart.lines[name], size) for chart, size in zip(charts, sizes, strict=True) if name in chart.lines]
+        corners = np.unique(np.concatenate([x for (x, _), _ in own]))
+        # Just before and after each corner, so that steps stay steps.
+        grid = np.column_stack([corners - 1e-9, corners + 1e-9]).ravel()
+        heights = [_heights(line, grid, charts[0].kind) for line, _ in own]
+        lines[name] = corners.repeat(2), np.average(heights, 0, [size for _, size in own])
+    return replace(charts[0], lines=lines)
+
+
+def _heights(line: Line, grid: np.ndarray, kind: str) -> np.ndarray:
+    x, y = line
+    if kind == "precision":
+        return np.append(y, 0)[np.searchsorted(x, grid)]
+    if kind == "froc":
+        return np.append(0, y)[np.searchsorted(x, grid)]
+    return np.interp(grid, x, y)
+
+
 def roc_line(actual: np.ndarray, scores: np.ndarray) -> Line:
-    order = np.argsort(-scores)
-    ends = np.diff(scores[order], append=-np.inf) != 0
-    false, true = (np.append(0, side[order].cumsum()[ends] / max(side.sum(), 1)) for side in (~actual, actual))
+    from sklearn.metrics import roc_curve
+
+    false, true, _ = roc_curve(actual, scores, drop_intermediate=False)
     return false, true
 
 
@@ -36,9 +61,11 @@ def precision_line(hits: np.ndarray, lesions: int) -> Line:
 
 def reliability_chart(events: dict[str, tuple[np.ndarray, np.ndarray]]) -> Chart:
     """From each event's probabilities and whether it happened, in bins of equal counts."""
+    from sklearn.calibration import calibration_curve
+
     lines = {}
     for name, (probabilities, happened) in events.items():
-        bins = np.array_split(np.argsort(probabilities), np.clip(len(happened) // _FEWEST_A_BIN, 1, _MOST_BINS))
-        said, seen = (np.array([values[rows].mean() for rows in bins]) for values in (probabilities, happened))
+        bins = int(np.clip(len(happened) // _FEWEST_A_BIN, 1, _MOST_BINS))
+        seen, said = calibration_curve(happened, probabilities, pos_label=True, n_bins=bins, strategy="quantile")
         lines[name] = said, seen
     return Chart("Reliability", "predicted probability", "observed share", lines, "reliability")

@@ -27,37 +27,60 @@ def confusion(names: Sequence[str], truth: Sequence[str], predicted: Sequence[st
     return {true: {called: counts[true, called] for called in names} for true in names}
 
 
-def by_patient(calls: Calls, patients: Sequence[str], positive: int) -> tuple[Calls, list[int]]:
-    """One call for each patient, and the position of their first image.
+def by_any_image(calls: Calls, patients: Sequence[str], positive: int) -> tuple[Calls, list[int]]:
+    """One call for each patient, and the position of their first image. There are two classes.
 
-    The images vote, a tie going to the higher mean probability. A tie among true labels goes to the positive class.
+    A patient is positive if any of their images is, is called so if any is, and has the highest of their scores.
     """
-    rows = defaultdict(list)
-    for row, patient in enumerate(patients):
-        rows[patient].append(row)
+    rows = _rows_by_patient(patients)
+    truth, predicted = (
+        np.array([positive if positive in kinds[own] else 1 - positive for own in rows])
+        for kinds in (calls.truth, calls.predicted)
+    )
+    most_suspect = [own[calls.probabilities[own, positive].argmax()] for own in rows]
+    return Calls(truth, predicted, calls.probabilities[most_suspect]), [own[0] for own in rows]
+
+
+def by_majority(calls: Calls, patients: Sequence[str], positive: int) -> tuple[Calls, list[int]]:
+    """As `by_any_image`, but the images vote, a tie going to the higher mean probability.
+
+    A tie among true labels goes to the positive class.
+    """
+    rows = _rows_by_patient(patients)
     votes = np.eye(calls.probabilities.shape[1])
     truth, predicted, probabilities = (
-        np.array([values[own].sum(0) for own in rows.values()])
+        np.array([values[own].sum(0) for own in rows])
         for values in (votes[calls.truth], votes[calls.predicted], calls.probabilities)
     )
     probabilities /= truth.sum(1, keepdims=True)
     pooled = Calls((truth + votes[positive] / 2).argmax(1), (predicted + probabilities / 2).argmax(1), probabilities)
-    return pooled, [own[0] for own in rows.values()]
+    return pooled, [own[0] for own in rows]
+
+
+def _rows_by_patient(patients: Sequence[str]) -> list[list[int]]:
+    rows = defaultdict(list)
+    for row, patient in enumerate(patients):
+        rows[patient].append(row)
+    return list(rows.values())
 
 
 def classification_metrics(calls: Calls, positive: int, weights: np.ndarray) -> Metrics:
     """Of the positive class when there are two. With more, the mean over the classes, each against the rest."""
     classes = calls.probabilities.shape[1]
     each = [_against_the_rest(calls, kind, weights) for kind in ([positive] if classes == 2 else range(classes))]
-    means = {name: mean_of_defined(np.array([metrics[name] for metrics in each])) for name in each[0]}
-    return (
-        {
-            "auc": means.pop("auc"),
-            "accuracy": ratio(weights @ (calls.truth == calls.predicted), weights.sum(1)),
-        }
-        | means
-        | {"brier": ratio(weights @ _squared_errors(calls), weights.sum(1))}
-    )
+    metrics = {"accuracy": ratio(weights @ (calls.truth == calls.predicted), weights.sum(1))}
+    metrics |= {name: mean_of_defined(np.array([one[name] for one in each])) for name in each[0]}
+    if classes > 2:
+        metrics["positive_recall"] = each[positive]["recall"]
+    return metrics | {"brier": ratio(weights @ _squared_errors(calls), weights.sum(1))}
+
+
+def auc(calls: Calls, positive: int, weights: np.ndarray) -> np.ndarray:
+    """Of the positive class when there are two. With more, the mean over the classes, each against the rest."""
+    classes = calls.probabilities.shape[1]
+    kinds = [positive] if classes == 2 else range(classes)
+    each = [_auc(calls.truth == kind, calls.probabilities[:, kind], weights) for kind in kinds]
+    return mean_of_defined(np.array(each))
 
 
 def _squared_errors(calls: Calls) -> np.ndarray:
@@ -70,7 +93,6 @@ def _against_the_rest(calls: Calls, kind: int, weights: np.ndarray) -> Metrics:
     hits, positives, negatives = weights @ (actual & called), weights @ actual, weights @ ~actual
     claims = weights @ called
     return {
-        "auc": _auc(actual, calls.probabilities[:, kind], weights),
         "precision": np.where(positives + claims > 0, ratio(hits, claims, 0), np.nan),
         "recall": ratio(hits, positives),
         "specificity": ratio(weights @ (~actual & ~called), negatives),

@@ -35,14 +35,23 @@ def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return ratio(shared, areas[0][:, None] + areas[1] - shared, 0)
 
 
-def one_box_a_lesion(found: np.ndarray) -> np.ndarray:
-    """Of overlapping boxes, best first, keep the best: a reader is shown one class for each lesion."""
+def merge_classes(found: np.ndarray) -> np.ndarray:
+    """One row a lesion, likeliest first: its best box and that box's class, with a seventh value, the box's own score.
+
+    A lesion has one class, so the chance that it is there is the sum of each class's best score among its boxes.
+    """
     overlaps = box_iou(found, found) > _SAME_LESION_IOU
-    kept: list[int] = []
-    for index in range(len(found)):
-        if not overlaps[index, kept].any():
-            kept.append(index)
-    return found[kept]
+    is_free, lesions = np.ones(len(found), bool), []
+    for index, best in enumerate(found):
+        if is_free[index]:
+            members = found[is_free & overlaps[index]]
+            _, best_of_class = np.unique(members[:, 5], return_index=True)
+            lesions.append((*best[:4], max(best[4], members[best_of_class, 4].sum()), best[5], best[4]))
+            is_free &= ~overlaps[index]
+    merged = np.reshape(lesions, (-1, 7))
+    merged = merged[np.argsort(-merged[:, 4], kind="stable")]
+    merged[:, 4] = merged[:, 4].clip(max=1)
+    return merged
 
 
 def match(found: Sequence[np.ndarray], truth: Sequence[np.ndarray], classes: int) -> Matches:

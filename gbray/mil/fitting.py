@@ -4,15 +4,15 @@ import numpy as np
 
 from gbray.contract import Fitted, Job, Verdict, Weights
 from gbray.data.copies import link_patients
-from gbray.evaluation import plain
-from gbray.evaluation.classification import Calls, classification_metrics
+from gbray.evaluation import mean_over_folds, plain
+from gbray.evaluation.classification import Calls, auc, classification_metrics
 from gbray.mil.features import fit_palette
 from gbray.mil.instances import BagMaker, prefixed
 from gbray.mil.methods import METHODS, make_method
 from gbray.mil.params import PAPER, Instances
 from gbray.mil.predictor import METHOD, REDUCER, bag_members, joined
 from gbray.mil.reduction import BagReducer
-from gbray.mil.search import search_grid
+from gbray.mil.search import inner_folds, search_grid
 
 _POOLED = "Each image was given its patient's verdict, so the figures by image do not describe single frames."
 
@@ -44,7 +44,8 @@ def fit_method(job: Job) -> Fitted:
         bags = BagMaker(_instances(job), {}).bags_of(job.train)
     members = bag_members(job.train, params["bag"])
     is_positive = np.array([sample.label == job.classes.positive for sample in job.train])
-    labels = np.array([is_positive[rows].mean() >= 0.5 for rows in members], int)
+    shares = np.array([is_positive[rows].mean() for rows in members])
+    labels = (shares > 0 if job.classes.patient_rule == "any" else shares >= 0.5).astype(int)
     groups = link_patients(job.train)[[rows[0] for rows in members]]
 
     estimator = make_method(params["method"], **({"kernel": params["kernel"]} if params["kernel"] else {}))
@@ -55,11 +56,15 @@ def fit_method(job: Job) -> Fitted:
 
     # By image also when bags are patients, so that all arms' scores compare.
     rows = np.concatenate(members)
-    positive = np.repeat(found.probabilities, list(map(len, members)))
+    bag_of = np.repeat(np.arange(len(members)), list(map(len, members)))
+    positive = found.probabilities[bag_of]
     calls = Calls(
         is_positive[rows].astype(int), (positive > 0.5).astype(int), np.column_stack([1 - positive, positive])
     )
-    val = plain(classification_metrics(calls, 1, np.ones((1, len(rows)))))
+    held_out = [np.isin(bag_of, test) for _, test in inner_folds(labels, groups, params["inner_folds"], job.seed)]
+    aucs = [{"auc": auc(calls, 1, is_held_out[None] * 1.0)} for is_held_out in held_out]
+    ranked = mean_over_folds(aucs, [is_held_out.sum() for is_held_out in held_out])
+    val = plain(ranked | classification_metrics(calls, 1, np.ones((1, len(rows)))))
     settings = {name: params[name] for name in (*Instances.model_fields, "variance", "bag", "method")}
     settings |= {"method_params": found.estimator.get_params(), "needs_region": all(one.marks for one in job.train)}
     weights = Weights(settings, arrays | prefixed(found.estimator.to_arrays(), METHOD))

@@ -1,7 +1,7 @@
 """The content of `summary.json`."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from gbray.evaluation.comparisons import Comparison
@@ -24,6 +24,16 @@ class Site:
 
 
 @dataclass(frozen=True)
+class Fold:
+    fold: str
+    """Its number or its site. Empty where each seed draws one test set."""
+    seeds: list[int]
+    images: int
+    patients: int | None
+    test: Figures
+
+
+@dataclass(frozen=True)
 class Tested:
     """What a study and an evaluation both report."""
 
@@ -39,6 +49,8 @@ class Tested:
     unfamiliar: float | None
     """The share of the test images that is flagged."""
     sites: dict[str, Site]
+    remarks: list[str] = field(default_factory=list, kw_only=True)
+    """Why figures are missing."""
 
     @property
     def verdict(self) -> str:
@@ -47,7 +59,7 @@ class Tested:
     @property
     def score(self) -> str:
         figure = self.test.get(self.metric)
-        return f"{self.metric} {show(figure)}" if figure else f"no {self.metric}, as the test set lacks a class"
+        return f"{self.metric} {show(figure)}" if figure else f"no {self.metric}, as each test set lacks a class"
 
     def to_json(self) -> str:
         return json.dumps({"verdict": self.verdict} | asdict(self), indent=1)
@@ -75,7 +87,7 @@ class Evaluation(Tested):
 
     @property
     def notes(self) -> list[str]:
-        notes = []
+        notes = list(self.remarks)
         if self.left_out:
             notes.append(f"{self.left_out} images that it may have learned from are left out; left-out.csv names them.")
         if (self.unfamiliar or 0) > _SUSPECT_UNFAMILIAR_SHARE:
@@ -116,6 +128,8 @@ class Summary(Tested):
     """Whether `test` comes from folds or resplits, and the registered model from a refit on all the data."""
     sensitivity: float | None
     """The recall that the threshold was set for."""
+    folds: list[Fold]
+    """Empty with one split."""
     winner: Winner
     arms: dict[str, Arm]
     comparisons: list[Comparison]
@@ -125,6 +139,11 @@ class Summary(Tested):
 
     @property
     def verdict(self) -> str:
+        warning = ["Do not use this model.", *self.flaws] if self.flaws else []
+        return " ".join([self._result, *warning])
+
+    @property
+    def _result(self) -> str:
         tested = "cross-validated" if self.cross_validated else "tested"
         unseen = "on patients it never saw" if self.split_by == "patient" else "on a split by image, not by patient"
         refit = " It was then refitted on all the data." if self.cross_validated else ""
@@ -144,7 +163,8 @@ class Summary(Tested):
     @property
     def notes(self) -> list[str]:
         notes = [f"{title}: {note}" for title, arm in self.arms.items() for note in arm.notes]
-        recall = self.test.get("recall")
+        notes += self.remarks
+        recall = self.test.get("positive_recall") or self.test.get("recall")
         if self.sensitivity and recall and recall["high"] < self.sensitivity:
             notes.append(
                 f"The test recall, {show(recall)}, falls short of the {self.sensitivity:g} that was asked for."
@@ -164,6 +184,16 @@ class Summary(Tested):
             test = [f"{arm.test[name]['value']:.3f}" if name in arm.test else "-" for name in names]
             note = f" ({arm.failed} failed)" if arm.failed else ""
             rows.append([title + note, *val, *test, f"{arm.compute_seconds:.0f} s"])
+        return rows
+
+    def fold_table(self) -> list[list[str]]:
+        names = [
+            name for name in dict.fromkeys((self.metric, "auc", "patient_auc", *_AT_A_GLANCE)) if name in self.test
+        ]
+        rows = [["fold", "seeds", "images", "patients", *names]]
+        for fold in self.folds:
+            counts = [", ".join(map(str, fold.seeds)), str(fold.images), str(fold.patients or "-")]
+            rows.append([fold.fold or "-", *counts, *(show(fold.test.get(name), "") for name in names)])
         return rows
 
     def seed_table(self) -> list[list[str]]:

@@ -2,19 +2,25 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from gbray.contract import Classes, Verdict
 from gbray.data.dataset import Dataset, Sample
 from gbray.data.tables import to_csv
-from gbray.evaluation import Metrics
-from gbray.evaluation.charts import Chart
+from gbray.evaluation import Metrics, mean_over_folds
+from gbray.evaluation.charts import Chart, mean_chart
 from gbray.evaluation.intervals import Resampling
-from gbray.report.summary import Confusion, Figures, Site
+from gbray.labels import has_patient_labels
+from gbray.report.summary import Confusion, Figures, Fold, Site
 from gbray.task import Task
+
+K = TypeVar("K")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,10 @@ class Case:
     index: int
     verdict: Verdict
     unfamiliar: bool | None
+    raw: Verdict | None = None
+    """Before calibration."""
     seed: int = 0
+    fold: str = ""
 
 
 class Scorer:
@@ -36,34 +45,52 @@ class Scorer:
         samples = dataset.take(tested)
         patients, labels = [one.patient for one in samples], [one.label for one in samples]
         self.resampling = Resampling(patients, labels, classes.positive, classes.negative)
+        self._by_patient = dataset.has_patients and has_patient_labels(classes, dataset.samples)
+
+    @property
+    def remarks(self) -> list[str]:
+        if self._by_patient or self.classes.negative or not self.dataset.has_patients:
+            return []
+        return [
+            "There are no figures by patient: some patients' images have different labels, and with more than two "
+            "classes nothing says which is the patient's. A study with patient_rule=majority takes the commonest."
+        ]
 
     def by_seed(self, cases: Sequence[Case]) -> dict[int, Metrics]:
-        """A seed's folds are pooled, so that a fold with one class still counts."""
-        of_seed = defaultdict(list)
-        for case in cases:
-            of_seed[case.seed].append(case)
-        return {seed: self._measure(own) for seed, own in of_seed.items()}
+        return {seed: self._measure(own) for seed, own in _grouped(cases, lambda case: case.seed).items()}
 
     def figures(self, cases: Sequence[Case]) -> Figures:
         return self.resampling.summarise(list(self.by_seed(cases).values()))
 
     def by_site(self, cases: Sequence[Case]) -> dict[str, Site]:
         """Empty when the data names no site."""
-        of_site = defaultdict(list)
-        for case in cases:
-            of_site[self.dataset.samples[case.index].site].append(case)
+        of_site = _grouped(cases, lambda case: self.dataset.samples[case.index].site)
         sites = {}
         for site, own in sorted(of_site.items()) if any(of_site) else ():
-            tested = sorted({case.index for case in own})
-            figures = Scorer(self.task, self.classes, self.dataset, tested).figures(own)
-            sites[site or "(no site)"] = Site(len(tested), unfamiliar_share(own), figures)
+            scorer = self._narrowed(own)
+            sites[site or "(no site)"] = Site(len(scorer._column), unfamiliar_share(own), scorer.figures(own))
         return sites
+
+    def by_fold(self, cases: Sequence[Case]) -> list[Fold]:
+        """One for each test set. The seeds that share one are averaged."""
+        models = _by_model(cases)
+        folds = []
+        for alike in _grouped(models, lambda own: (own[0].fold, frozenset(case.index for case in own))).values():
+            own = [case for model in alike for case in model]
+            scorer, seeds = self._narrowed(own), [model[0].seed for model in alike]
+            patients = scorer.resampling.patients if self.dataset.has_patients else None
+            folds.append(Fold(own[0].fold, seeds, len(alike[0]), patients, scorer.figures(own)))
+        return folds
 
     def confusion(self, cases: Sequence[Case]) -> Confusion:
         return self._of_known_levels(self.task.confusion(self.classes, *self._end_to_end(cases)))
 
     def charts(self, cases: Sequence[Case]) -> list[Chart]:
-        return list(self._of_known_levels(self.task.charts(self.classes, *self._end_to_end(cases))).values())
+        models = _by_model(cases)
+        each = [self._of_known_levels(self.task.charts(self.classes, *self._uncalibrated(own))) for own in models]
+        sizes = list(map(self._patients, models))
+        ranking = [mean_chart([charts[name] for charts in each], sizes) for name in each[0]]
+        return [*ranking, self.task.reliability(self.classes, *self._end_to_end(cases))]
 
     def worst(self, cases: Sequence[Case], count: int) -> list[Case]:
         """The most confident errors, one a patient."""
@@ -90,8 +117,24 @@ class Scorer:
             yield [sample.name, patient, *values, sample.label, *said, flag, sample.site]
 
     def _measure(self, cases: Sequence[Case]) -> Metrics:
-        weights = self.resampling.weights[:, [self._column[case.index] for case in cases]]
-        return self._of_known_levels(self.task.measure(self.classes, *self._end_to_end(cases), weights))
+        """One seed's calls are pooled. Its folds' scores do not compare, so each fold is ranked on its own."""
+        folds = _by_model(cases)
+        each = [self.task.rank(self.classes, *self._uncalibrated(own), self._weights(own)) for own in folds]
+        ranked = mean_over_folds(each, list(map(self._patients, folds)))
+        called = self.task.measure(self.classes, *self._end_to_end(cases), self._weights(cases))
+        return self._of_known_levels(ranked | called)
+
+    def _narrowed(self, cases: Sequence[Case]) -> "Scorer":
+        return Scorer(self.task, self.classes, self.dataset, sorted({case.index for case in cases}))
+
+    def _weights(self, cases: Sequence[Case]) -> np.ndarray:
+        return self.resampling.weights[:, [self._column[case.index] for case in cases]]
+
+    def _patients(self, cases: Sequence[Case]) -> int:
+        return len({self.dataset.samples[case.index].patient for case in cases})
+
+    def _uncalibrated(self, cases: Sequence[Case]) -> tuple[list[Sample], list[Verdict]]:
+        return self.dataset.take(case.index for case in cases), [case.raw or case.verdict for case in cases]
 
     def _end_to_end(self, cases: Sequence[Case]) -> tuple[list[Sample], list[Verdict]]:
         """A patient counts once for each seed."""
@@ -100,9 +143,20 @@ class Scorer:
         return [replace(one, patient=f"{case.seed} {one.patient}") for one, case in pairs], [c.verdict for c in cases]
 
     def _of_known_levels(self, named: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: named[name] for name in named if self.dataset.has_patients or not name.startswith("patient")}
+        return {name: named[name] for name in named if self._by_patient or not name.startswith("patient")}
 
 
 def unfamiliar_share(cases: Sequence[Case]) -> float | None:
     flags = [case.unfamiliar for case in cases if case.unfamiliar is not None]
     return fmean(flags) if flags else None
+
+
+def _by_model(cases: Sequence[Case]) -> list[list[Case]]:
+    return list(_grouped(cases, lambda case: (case.seed, case.fold)).values())
+
+
+def _grouped(items: Sequence[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups

@@ -144,7 +144,8 @@ class Plan:
             if not all([self._advance(chain, depth) for chain in cohort]):  # noqa: C419 (every chain must advance)
                 return first_scores
             scores = [chain.records[depth - 1].score if len(chain.records) >= depth else None for chain in cohort]
-            first_scores = first_scores or scores
+            if _tells_apart(cohort, depth):
+                first_scores = first_scores or scores
             ranked = sorted((score for score in scores if score is not None), reverse=True)
             for chain, score in zip(cohort, scores, strict=True):
                 # Ties stay: configurations that differ only in later stages have the same score so far.
@@ -220,6 +221,11 @@ class Plan:
 
 def _all_share(chains: Sequence[Chain], stage: Stage) -> bool:
     return len(chains) > 1 and all(any(own.key == stage.key for own in chain.stages) for chain in chains)
+
+
+def _tells_apart(cohort: Sequence[Chain], depth: int) -> bool:
+    """A stage that trials share gives them one score, from which the sampler learns nothing."""
+    return len({chain.stages[depth - 1].key for chain in cohort}) == len({chain.stages[-1].key for chain in cohort})
 
 
 def _finished(searches: Sequence[_Search]) -> list[Chain]:

@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from gbray.contract import Verdict
+from gbray.data.dataset import Sample
 from gbray.data.splits import Split
 from gbray.evaluation import Metrics, plain
 from gbray.evaluation.calibration import Calibration
@@ -17,6 +18,7 @@ from gbray.model import Model
 from gbray.report.summary import Arm, Summary, Winner
 from gbray.report.testing import Case, Scorer, unfamiliar_share
 from gbray.study.chains import Chain
+from gbray.study.flaws import find_flaws
 from gbray.study.plan import Outcome, Plan
 
 _RELIABLE = 0.9
@@ -47,8 +49,17 @@ class Results:
         for chain in (chain for chain in chains if chain not in self._cases):
             calibration, familiarity, test = self._calibration(chain), self._familiarity(chain.split), chain.split.test
             flags = familiarity.flags(self._appearances[list(test)]).tolist() if familiarity else [None] * len(test)
-            verdicts = [self.study.method.decide(self.classes, calibration, raw) for raw in self._raw(chain.test.key)]
-            self._cases[chain] = [Case(*case, chain.seed) for case in zip(test, verdicts, flags, strict=True)]
+            self._cases[chain] = [
+                Case(
+                    index,
+                    self.study.method.decide(self.classes, calibration, raw),
+                    flag,
+                    raw,
+                    chain.seed,
+                    chain.split.fold,
+                )
+                for index, flag, raw in zip(test, flags, self._raw(chain.test.key), strict=True)
+            ]
         return [case for chain in chains for case in self._cases[chain]]
 
     def summary(self, run_id: str, out: str, stages: dict[str, int]) -> Summary:
@@ -74,7 +85,11 @@ class Results:
             arms={arm: self._arm(arm, own, measured[arm]) for arm, own in self.outcome.finalists.items()},
             comparisons=self._comparisons(measured),
             stages=stages,
-            flaws=[],
+            flaws=find_flaws(
+                self.winner, self.outcome.val, *self._held_out(winner), self.dataset.take(winner.split.train)
+            ),
+            folds=self.scorer.by_fold(headline) if len(self.inputs.splits) > 1 else [],
+            remarks=self.scorer.remarks,
         )
 
     @cached_property
@@ -94,13 +109,16 @@ class Results:
         return self._familiarities[split]
 
     def _calibration(self, chain: Chain) -> Calibration:
-        """On the chain's own held-out verdicts. A refit has no validation set, so it pools those of its folds."""
+        return self.study.method.calibrate(self.classes, *self._held_out(chain), self.study.sensitivity)
+
+    def _held_out(self, chain: Chain) -> tuple[list[Sample], list[Verdict]]:
+        """Its own validation verdicts. A refit has none, so it takes those of its folds."""
         sources = [chain]
         if not self._raw(chain.stages[-1].key):
             sources = [one for one in self.outcome.finalists[chain.arm] if one.searched == chain.searched]
         samples = self.dataset.take(index for one in sources for index in one.split.val or one.split.train)
         verdicts = [verdict for one in sources for verdict in self._raw(one.stages[-1].key)]
-        return self.study.method.calibrate(self.classes, samples, verdicts, self.study.sensitivity)
+        return samples, verdicts
 
     def _raw(self, key: str) -> list[Verdict]:
         return [Verdict.from_json(fields) for fields in self.plan.records[key].verdicts]

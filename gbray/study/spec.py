@@ -156,6 +156,12 @@ def parse_study(document: Mapping[str, Any]) -> Study:
     """Refuses whatever can be known to be wrong without opening the data."""
     study = parse(Study, document)
     task = study.method
+    for name in sorted({"trials", "cohort"} & study.model_fields_set):
+        if getattr(study, name) > 1 and not study.search:
+            raise InputError(
+                f"{name}: there is no search, so only one configuration would train. Leave {name} out, or say what "
+                "to search, as in 'search.lr={loguniform: [1e-4, 1e-2]}'."
+            )
     if not task.trains_networks and "val" in study.split.model_fields_set:
         raise InputError(f"split.val: {study.task} cross-validates inside each training set; see params.inner_folds.")
     if not task.trains_networks and study.resources.workers > 1:

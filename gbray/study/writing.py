@@ -29,7 +29,8 @@ def methods(results: Results, summary: Summary) -> str:
         f"Every choice was made on {held_out}, with {summary.metric} choosing between configurations, and only each "
         f"arm's chosen one was tested, with {seeds}.",
         f"The final model is {study.method.recipe(winner.params)}.",
-        f"Probabilities were calibrated by Platt scaling on {held_out}. {_threshold_rule(results)}",
+        f"{_calibration(results.winner, held_out)} {_threshold_rule(results)}",
+        *_pooling(results, summary),
         f"The 95% intervals are score intervals at the variance of 1,000 bootstrap draws of {summary.split_by}s"
         + (", widened by the spread of the seeds where a figure is their mean." if len(study.seeds) > 1 else "."),
     ]
@@ -104,9 +105,27 @@ def _design(results: Results) -> str:
     return f"{kept} into {shape}{again}. The final model was then fitted on all of it."
 
 
+def _calibration(model: Model, held_out: str) -> str:
+    if (model.card.calibration.slope, model.card.calibration.intercept) == (1, 0):
+        return f"The final model's probabilities are uncalibrated, as {held_out} gave no clear ground for a change."
+    return f"Probabilities were calibrated by Platt scaling on {held_out}, shrunk towards no change."
+
+
+def _pooling(results: Results, summary: Summary) -> list[str]:
+    sentences = []
+    if "patient" in summary.confusion:
+        if len(results.classes.names) == 2 and results.classes.patient_rule == "any":
+            sentences.append("A patient counted as positive, and was called so, if any of their images was.")
+        else:
+            sentences.append("A patient's label and call were those of most of their images.")
+    if len({fold.fold for fold in summary.folds}) > 1:
+        sentences.append("Ranking metrics were computed inside each fold, and averaged by the folds' sizes.")
+    return sentences
+
+
 def _threshold_rule(results: Results) -> str:
     if results.study.sensitivity:
         return f"The threshold was set for a sensitivity of {results.study.sensitivity:g} on held-out images."
     if results.inputs.classes.negative:
-        return "The threshold is the one with the best F1 on held-out images."
+        return "The threshold for a lesion of any class is the one with the best F1 on held-out images."
     return "The likeliest class is called."

@@ -65,7 +65,7 @@ def train(
         started = time.perf_counter()
         generator = seed_epoch(seed, epoch)
         totals: dict[str, Tensor] = {}
-        network.train()
+        _set_training(network)
         batches = even_batches(lesson.size, params.batch_size, generator)
         steps = len(batches)
         for step, indices in enumerate(batches):
@@ -123,6 +123,14 @@ def make_optimizer(network: nn.Module, params: LoopParams) -> torch.optim.Optimi
         return torch.optim.RMSprop(groups, params.lr, momentum=params.momentum, foreach=True)
     adam = torch.optim.AdamW if params.optimizer == "adamw" else torch.optim.Adam
     return adam(groups, params.lr, betas=(params.momentum, 0.999), fused=True)
+
+
+def _set_training(network: nn.Module) -> None:
+    """A frozen batch norm keeps its statistics too."""
+    network.train()
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d) and module.affine and not module.weight.requires_grad:
+            module.eval()
 
 
 def _update(

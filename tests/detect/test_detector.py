@@ -10,7 +10,7 @@ from gbray.contract import Classes, Job, Weights
 from gbray.data.dataset import DataError
 from gbray.data.loading import load_dataset
 from gbray.data.source import Source
-from gbray.detect import vendor
+from gbray.detect import scoring, vendor
 from gbray.detect.initial import initial_weights
 from gbray.detect.network import Architecture, build_network, detection_loss, find_boxes
 from gbray.detect.params import DetectParams
@@ -107,6 +107,8 @@ def test_a_timm_backbone_takes_local_weights_and_its_frozen_blocks_keep_them(bac
     first, *_, last = (name for name in start if start[name].ndim == 4)
     assert np.array_equal(arrays[first], start[first])
     assert not np.array_equal(arrays[last], start[last])
+    means = [name for name in start if name.endswith("running_mean")]
+    assert [np.array_equal(arrays[name], start[name]) for name in means[:1] + means[-1:]] in ([], [True, False])
     with pytest.raises(InputError, match="another model"):
         initial_weights("resnet18", str(tmp_path / "w.safetensors"))
 
@@ -132,7 +134,22 @@ def test_a_missing_annotation_is_not_taken_for_a_negative(phantoms, edit_manifes
         "names": ("cyst", "mass"),
         "positive": "mass",
         "negative": "clear",
+        "patient_rule": "any",
     }
     data = edit_manifest(lambda row: row | {"mask": ""} if row["image"] == "phantom-000.png" else row)
     with pytest.raises(DataError, match="'cyst' has no lesion marked"):
         TASK.classes(load_dataset(Source(**data)), None)
+
+
+def test_a_plain_lesion_of_uncertain_class_is_shown_and_speaks_for_its_clip():
+    classes = Classes(names=("benign", "malignant"), positive="malignant", negative="normal")
+    calibration = Calibration(threshold=0.6)
+
+    def decided(*rows):
+        return TASK.decide(classes, calibration, scoring.judge(np.array(rows, float), classes))
+
+    uncertain = decided([10, 10, 50, 50, 0.45, 1], [11, 10, 50, 52, 0.40, 0])
+    assert [(one.label, one.score) for one in uncertain.detections] == [("malignant", pytest.approx(0.45))]
+    apart = decided([10, 10, 50, 50, 0.55, 1], [60, 60, 90, 90, 0.40, 0])
+    assert (uncertain.label, apart.label) == ("malignant", "normal")
+    assert TASK.pool(classes, calibration, [apart, uncertain]) == (uncertain, 1)

@@ -3,8 +3,9 @@ import pytest
 from scipy.special import expit, softmax
 
 from gbray.contract import Classes, Verdict
+from gbray.data.dataset import Sample
 from gbray.evaluation.calibration import Calibration, fit_calibration, threshold_for
-from gbray.labels import decide_label
+from gbray.labels import calibrate_labels, decide_label
 
 
 def test_a_known_distortion_is_undone():
@@ -41,3 +42,22 @@ def test_the_threshold_decides_the_positive_class_alone():
     classes, raw = Classes(names=("a", "b", "c"), positive="c"), Verdict("b", {"a": 0.3, "b": 0.5, "c": 0.2})
     called = [decide_label(classes, Calibration(threshold=threshold), raw).label for threshold in (None, 0.19, 0.21)]
     assert called == ["b", "c", "b"]
+
+
+def test_a_few_patients_change_little_however_many_images_they_have():
+    random, slopes = np.random.default_rng(0), []
+    patients = np.repeat(np.arange(9), 30)
+    for _ in range(40):
+        log_odds = random.normal(0, 1.5, 9)
+        truth, raw = (random.random(9) < expit(log_odds)) * 1, expit(log_odds)[patients]
+        slopes.append(fit_calibration(np.column_stack([1 - raw, raw]), truth[patients], 1, patients).slope)
+    assert min(slopes) > 0.2 and np.mean(np.equal(slopes, 1)) > 0.8
+
+
+def test_calibration_silences_no_class():
+    random, classes = np.random.default_rng(0), Classes(names=("a", "b"), positive="b")
+    samples = [Sample(str(row), str(row), "ab"[row % 5 == 0], "", b"") for row in range(300)]
+    raw = [Verdict.most_likely(classes, [1 - share, share]) for share in random.random(300)]
+    calibration = calibrate_labels(classes, samples, raw, None)
+    assert calibration.slope < 0.5
+    assert {decide_label(classes, calibration, verdict).label for verdict in raw} == {"a", "b"}

@@ -9,7 +9,7 @@ from gbray.evaluation.detection import (
     best_threshold,
     froc_metrics,
     match,
-    one_box_a_lesion,
+    merge_classes,
     ranking_metrics,
     threshold_metrics,
 )
@@ -81,7 +81,7 @@ def test_figures_at_a_threshold_worked_by_hand():
 
 def test_a_lesion_is_shown_with_one_class():
     found = np.array([[0, 0, 10, 10, 0.9, 1], [0, 0, 10, 11, 0.8, 0], [30, 30, 40, 40, 0.7, 0]])
-    assert one_box_a_lesion(found)[:, 4].tolist() == [0.9, 0.7]
+    assert merge_classes(found)[:, 6].tolist() == [0.9, 0.7]
 
 
 def test_froc_specificity_and_best_boxes_on_a_counted_example():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gbray.evaluation.classification import Calls, classification_metrics
+from gbray.evaluation.classification import Calls, auc, classification_metrics
 from gbray.evaluation.intervals import Noise, Resampling, number_patients
 
 
@@ -43,7 +43,8 @@ def test_an_interval_is_as_wide_as_the_patients_not_the_images_make_it():
 
 def test_a_perfect_score_is_as_certain_as_the_patients_behind_it():
     resampling, truth = one_image_each(15, 35), (np.arange(50) < 15).astype(int)
-    metrics = classification_metrics(Calls(truth, truth, np.eye(2)[truth]), 1, resampling.weights)
+    judged = Calls(truth, truth, np.eye(2)[truth]), 1, resampling.weights
+    metrics = classification_metrics(*judged) | {"auc": auc(*judged)}
     figures = resampling.summarise([metrics])
     for name, patients in {"recall": 15, "specificity": 35, "accuracy": 50}.items():
         wilson = stats.binomtest(patients, patients).proportion_ci(method="wilson")
@@ -97,7 +98,8 @@ def test_the_spread_over_seeds():
 @pytest.mark.parametrize(("ill", "well"), [(1, 0), (0, 3), (1, 3)])
 def test_tiny_test_sets_give_wide_intervals_and_leave_out_what_is_undefined(ill, well):
     resampling, truth = one_image_each(ill, well), (np.arange(ill + well) < ill).astype(int)
-    metrics = classification_metrics(Calls(truth, truth, np.eye(2)[truth]), 1, resampling.weights)
+    judged = Calls(truth, truth, np.eye(2)[truth]), 1, resampling.weights
+    metrics = classification_metrics(*judged) | {"auc": auc(*judged)}
     undefined = {name: np.full_like(values, np.nan) for name, values in metrics.items()}
     figures = resampling.summarise([undefined, metrics, metrics])
     assert ("auc" in figures) == bool(ill and well)

@@ -88,3 +88,18 @@ def test_a_wide_search_on_noise_reports_chance(tmp_path):
     summary = gbray.run(task="mil", data=data, search=search, trials=12, split={"folds": 3})
     assert summary.test["auc"]["low"] < 0.5 < summary.test["auc"]["high"]
     assert summary.test["accuracy"]["low"] < 2 / 3
+
+
+def test_a_winner_at_chance_says_so(study, tmp_path):
+    summary = gbray.run(task="mil", data=table(tmp_path / "blind.csv", 0, bags=60), split={"folds": 3})
+    assert "Do not use this model" in summary.verdict and "no better than chance (0.667)" in summary.verdict
+    assert study[0].flaws == []
+
+
+def test_each_fold_has_its_figures_and_the_ranking_is_their_mean(study):
+    summary, _, out = study
+    folds = json.loads((out / "summary.json").read_text())["folds"]
+    assert sorted((*fold["seeds"], fold["fold"]) for fold in folds) == [(n, one) for n in range(3) for one in "012"]
+    mean = np.average([fold["test"]["auc"]["value"] for fold in folds], weights=[fold["images"] for fold in folds])
+    assert summary.test["auc"]["value"] == pytest.approx(mean)
+    assert f"{folds[0]['test']['auc']['value']:.3f}" in (out / "report.html").read_text().partition("By fold")[2]

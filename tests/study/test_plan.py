@@ -96,7 +96,7 @@ def test_the_plan_does_not_depend_on_which_trial_ends_first_or_on_interruptions(
 
 
 def test_without_a_search_no_chain_waits_for_another(start):
-    schedule = start(params=CURRICULUM, seeds=2, trials=9)
+    schedule = start(params=CURRICULUM, seeds=2)
     first, _ = iter(schedule.take, None)
     finish(schedule, first)
     assert schedule.take().parent == first.key
@@ -209,3 +209,10 @@ def test_a_full_disk_stops_the_study_and_fails_no_trial(start):
 @pytest.mark.parametrize(("others", "own"), [([], 1), ([1], 0.5), ([0.25], 0.75), ([1, 1, 0.1], 0.3), ([0], 1)])
 def test_studies_get_equal_parts_of_a_cluster_and_what_others_leave(others, own):
     assert fair_share(others) == pytest.approx(own)
+
+
+def test_the_sampler_learns_from_the_first_stage_that_tells_trials_apart(start):
+    schedule = start(params={"curriculum": [{"view": "zoom2", "lr": 0.01}, "zoom3", "full"]}, **SEARCH)
+    work(schedule)
+    told = [trial.value for trial in schedule.plan._searches[0].proposer.study.trials[:4]]
+    assert told == [score(chain.stages[1]) for chain in schedule.plan.chains[:4]]

@@ -38,6 +38,7 @@ def study(*overrides, file=None):
         ("seeds=0", "count of 1"),
         ("resources={workers: 2, gpus: 0.5}", "cannot share a GPU"),
         ("epochs", "key=value"),
+        ("trials=20", "there is no search"),
     ],
 )
 def test_a_wrong_study_is_refused_with_the_nearest_valid_name(override, message):

@@ -1,0 +1,50 @@
+"""What a model that never looks at the image would score."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbray.evaluation.detection import match, ranking_metrics
+
+_ONE_SIDED_95 = 1.645
+
+
+@dataclass(frozen=True)
+class Chance:
+    level: float
+    standard_error: float
+
+    def is_beaten_by(self, score: float) -> bool:
+        """Clearly above the level, or halfway from it to a perfect score, as a handful of patients proves nothing."""
+        return score > self.level + min(_ONE_SIDED_95 * self.standard_error, (1 - self.level) / 2)
+
+
+def chance_auc(patients: Sequence[str], labels: Sequence[str]) -> Chance:
+    """Mann and Whitney's standard error, for the rarest class against the rest."""
+    sizes = Counter(label for _, label in set(zip(patients, labels, strict=True)))
+    cases = min(sizes.values())
+    controls = max(sizes.total() - cases, 1)
+    return Chance(0.5, math.sqrt((cases + controls + 1) / (12 * cases * controls)))
+
+
+def chance_accuracy(patients: Sequence[str], labels: Sequence[str]) -> Chance:
+    """Of always giving the commonest label."""
+    return _share(max(Counter(labels).values()) / len(labels), patients)
+
+
+def chance_map50(patients: Sequence[str], truth: Sequence[np.ndarray], classes: int) -> Chance:
+    """Of drawing each class's median box on every image."""
+    lesions = np.concatenate(truth)
+    kinds = np.unique(lesions[:, 4])
+    boxes = np.array([(*np.median(lesions[lesions[:, 4] == kind, :4], 0), 1, kind) for kind in kinds])
+    matches = match([boxes] * len(truth), truth, classes)
+    return _share(float(ranking_metrics(matches, np.ones((1, len(truth))))["map50"][0]), patients)
+
+
+def _share(level: float, patients: Sequence[str]) -> Chance:
+    count = len(set(patients))
+    smoothed = (level * count + 1) / (count + 2)
+    return Chance(level, math.sqrt(smoothed * (1 - smoothed) / count))
