@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from gbray.data.dataset import Problem, Sample
-from gbray.data.likeness import GRAIN_SIZE, alike_pairs, grain
+from gbray.data.likeness import GRAIN_SIZE, connect, grain, group_copies
 from gbray.data.tables import folded
 
 _FINGERPRINT_BITS = 512
@@ -25,9 +25,8 @@ def tie_copies(samples: Sequence[Sample]) -> tuple[list[Sample], list[Problem]]:
     Frames of one clip are alike by nature, and their labels may differ as a lesion comes into view.
     """
     thumbnails = [sample.thumbnail for sample in samples if sample.thumbnail is not None]
-    pairs = [(one, other) for one, other in alike_pairs(thumbnails) if samples[one].file != samples[other].file]
     members = defaultdict(list)
-    for sample, group in zip(samples, _connect(len(samples), pairs), strict=True):
+    for sample, group in zip(samples, group_copies(thumbnails, [sample.file for sample in samples]), strict=True):
         members[group].append(sample)
     groups = [sorted(group, key=lambda one: one.name) for group in members.values() if len(group) > 1]
     problems, changed = [], dict[Sample, Sample | None]()
@@ -62,7 +61,7 @@ def link_patients(samples: Sequence[Sample]) -> np.ndarray:
         # 'p1' and 'P1' may be one person, and keeping two people on one side costs nothing.
         keys = ("id", folded(sample.patient)), ("file", sample.digest), *(("tie", tie) for tie in sample.ties)
         links += [(index, first.setdefault(key, index)) for key in keys]
-    return _connect(len(samples), links)
+    return connect(len(samples), links)
 
 
 def fingerprints(samples: Sequence[Sample]) -> np.ndarray:
@@ -74,15 +73,6 @@ def fingerprints(samples: Sequence[Sample]) -> np.ndarray:
 def matches_any(candidates: np.ndarray, known: np.ndarray) -> np.ndarray:
     """For each candidate fingerprint, whether a known one is near it."""
     return np.array([(np.bitwise_count(known ^ one).sum(1) <= _MOST_DIFFERING_BITS).any() for one in candidates])
-
-
-def _connect(count: int, links: Sequence[tuple[int, int]]) -> np.ndarray:
-    """A group number for each of `count` items, shared by those that a chain of links joins."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    graph = coo_array((np.ones(len(links)), tuple(np.array(links, int).reshape(-1, 2).T)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
 
 
 @cache

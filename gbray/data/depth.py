@@ -57,10 +57,10 @@ def choose_levels(frames: Iterable[np.ndarray], scale: Scale) -> tuple[Levels | 
 
 
 def usual_levels(low: float, high: float, is_float: bool) -> Levels:
-    """Coarse, so that pictures from one source get the same: 8, 10, 12, 14 or 16 bits, or halves for small floats."""
+    """Those of 8, 10, 12, 14 or 16 bits, so that pictures from one source get the same. Small floats keep their own."""
     low = min(low, 0)
     if is_float and high - low <= _WIDEST_NORMALISED_SPAN:
-        return Levels(round(2 * low) / 2, max(round(2 * high) / 2, 1))
+        return Levels(low, max(high, low + 1))
     bits = max(8, round(max(high, 0)).bit_length())
     black = -(2 ** math.ceil(math.log2(-low))) if low <= -1 else 0
     return Levels(black, 2 ** (bits + bits % 2) - 1)
@@ -71,7 +71,8 @@ def common_levels(own: Sequence[Levels]) -> Levels:
     blacks, whites = np.array(own, float).T
     black = np.quantile(blacks, 1 - _SHARE_OF_FILES_HELD, method="nearest")
     white = np.quantile(whites, _SHARE_OF_FILES_HELD, method="nearest")
-    return Levels(float(black), float(white))
+    # In quarters, so that the scale of floats is not one picture's own.
+    return Levels(math.floor(4 * black) / 4, math.ceil(4 * white) / 4)
 
 
 def to_eight_bits(values: np.ndarray, levels: Levels | None) -> np.ndarray:

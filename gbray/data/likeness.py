@@ -5,7 +5,7 @@ the grain, and it outlasts resizing, JPEG, a change of brightness and a few cali
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -22,7 +22,7 @@ _NOISE = 0.3
 _LEAST_GRAIN_A_ROW = 0.1
 _WORTH_COMPARING, _WORTH_ALIGNING = 0.5, 0.65
 _COPY, _COPY_IN_THE_MIDDLE, _ALIGNED_COPY = 0.72, 0.6, 0.7
-_MOST_LINKS = 32
+_MOST_COMPARED = 64
 _BLOCK = 512
 
 
@@ -35,25 +35,59 @@ def grain(picture: np.ndarray) -> np.ndarray:
     return _Tissue(picture).unit(32, 1.2)
 
 
-def alike_pairs(thumbnails: Sequence[np.ndarray]) -> list[tuple[int, int]]:
-    """Pairs of indices, the lower first, that chain together all copies of each picture."""
-    fine, coarse = np.empty((len(thumbnails), GRAIN_SIZE), np.float32), np.empty((len(thumbnails), 256), np.float32)
+def group_copies(thumbnails: Sequence[np.ndarray], files: Sequence[str]) -> np.ndarray:
+    """A group number for each picture, shared by all its copies. Frames of one file are not compared.
+
+    In each round a picture is compared with its likeliest few outside its group. If it has more and its group has
+    grown, it gets another round. So thousands of copies take a few rounds, and not a comparison of every pair.
+    """
+    count = len(thumbnails)
+    fine, coarse = np.empty((count, GRAIN_SIZE), np.float32), np.empty((count, 256), np.float32)
     for index, tissue in enumerate(map(_Tissue, thumbnails)):
         fine[index], coarse[index] = tissue.unit(32, 1.2), tissue.unit(16, 2)
-    found, doubtful = set(), set()
-    for start in range(0, len(coarse), _BLOCK):
-        for index, scores in enumerate(coarse[start : start + _BLOCK] @ coarse.T, start):
+    file_of = np.unique(files, return_inverse=True)[1]
+    groups, waiting, aligned = np.arange(count), np.arange(count), set[tuple[int, int]]()
+    while len(waiting):
+        links, doubtful, has_more = [], set(), np.zeros(count, bool)
+        for index, scores in _scores(coarse, waiting):
             others = np.flatnonzero(scores > _WORTH_COMPARING)
-            alike = others[fine[others] @ fine[index] > _COPY]
-            earlier = alike[alike < index]
-            if len(earlier):
+            others = others[(groups[others] != groups[index]) & (file_of[others] != file_of[index])]
+            if len(others) > _MOST_COMPARED:
+                has_more[index] = True
+                others = others[np.argpartition(-scores[others], _MOST_COMPARED)[:_MOST_COMPARED]]
+            is_alike = fine[others] @ fine[index] > _COPY
+            alike, unlike = others[is_alike], others[~is_alike]
+            if len(alike):
                 # A frame full of the scanner's own lettering can carry a pair over the line. Its middle cannot.
-                agrees = _middles(fine[earlier]) @ _middles(fine[[index]])[0] > _COPY_IN_THE_MIDDLE
-                found |= {(other, index) for other in earlier[agrees][-_MOST_LINKS:].tolist()}
-            scores[alike] = 0
-            if scores[best := int(scores.argmax())] > _WORTH_ALIGNING:
+                agrees = _middles(fine[alike]) @ _middles(fine[[index]])[0] > _COPY_IN_THE_MIDDLE
+                links += [(groups[index], group) for group in np.unique(groups[alike[agrees]]).tolist()]
+            if len(unlike) and scores[unlike].max() > _WORTH_ALIGNING:
+                best = int(unlike[scores[unlike].argmax()])
                 doubtful.add((min(index, best), max(index, best)))
-    return sorted(found | {pair for pair in doubtful if _is_cut_otherwise(*(thumbnails[at] for at in pair))})
+        for one, other in doubtful - aligned:
+            if _is_cut_otherwise(thumbnails[one], thumbnails[other]):
+                links.append((groups[one], groups[other]))
+        aligned |= doubtful
+        merged = connect(count, links)[groups]
+        has_grown = np.bincount(merged)[merged] > np.bincount(groups)[groups]
+        groups, waiting = merged, np.flatnonzero(has_more & has_grown)
+    return groups
+
+
+def connect(count: int, links: Sequence[tuple[int, int]]) -> np.ndarray:
+    """A group number for each of `count` items, shared by those that a chain of links joins."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(links)), tuple(np.array(links, int).reshape(-1, 2).T)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def _scores(grains: np.ndarray, indices: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each of the indices, with its likeness to every picture."""
+    for start in range(0, len(indices), _BLOCK):
+        block = indices[start : start + _BLOCK]
+        yield from zip(block.tolist(), grains[block] @ grains.T, strict=True)
 
 
 def _middles(grains: np.ndarray) -> np.ndarray:

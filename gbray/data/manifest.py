@@ -5,8 +5,8 @@ import re
 
 from gbray.data import tables
 from gbray.data.dataset import Box, Problem
-from gbray.data.source import NONE, SIDES, Columns, Entry
-from gbray.errors import InputError, suggest
+from gbray.data.source import NONE, Columns, Entry, side_named
+from gbray.errors import InputError
 
 _CORNERS = ("x0", "y0", "x1", "y1")
 
@@ -29,24 +29,18 @@ def read_manifest(content: bytes, name: str, columns: Columns) -> tuple[list[Ent
     return entries, problems
 
 
-def _plain(heading: str) -> str:
-    return tables.folded(re.sub(r"[_-]", " ", heading))
-
-
 def _find_header(content: bytes, name: str, columns: Columns) -> tuple[list[list[str]], int]:
-    required = {_plain(columns.image), _plain(columns.label)}
+    required = {tables.plain_heading(columns.image), tables.plain_heading(columns.label)}
     partial, widest, whole = None, list[str](), []
-    for rows in tables.readings(content, name):
+    for rows in tables.read_sheets(content, name):
         for index, row in enumerate(rows[: tables.MOST_TITLE_ROWS]):
-            found = required & {_plain(cell) for cell in row}
+            found = required & {tables.plain_heading(cell) for cell in row}
             if found == required:
                 whole.append((rows, index))
                 break
             if found and len(row) > 1:
                 partial = partial or (rows, index)
             widest = max(widest, [cell for cell in row if cell], key=len)
-        if whole and not name.lower().endswith(".xlsx"):
-            break
     filled = [(rows, index) for rows, index in whole if any(map(any, rows[index + 1 :]))]
     if len(filled) > 1:
         raise InputError(f"{len(filled)} sheets of the workbook list images. Put all the rows to use on one sheet.")
@@ -62,19 +56,15 @@ def _find_header(content: bytes, name: str, columns: Columns) -> tuple[list[list
 
 
 def _locate(header: list[str], columns: Columns) -> dict[str, int]:
-    plain = [_plain(cell) for cell in header]
     positions = {}
     for column, heading in columns.model_dump().items():
         is_required = column in ("image", "label")
         if heading.lower() == NONE and not is_required:
             continue
-        if plain.count(_plain(heading)) > 1:
-            raise InputError(f"The manifest has several columns called '{heading}'. Keep one.")
-        if _plain(heading) in plain:
-            positions[column] = plain.index(_plain(heading))
-        elif is_required or column in columns.model_fields_set:
-            hint = suggest(heading, filter(None, header))
-            raise InputError(f"The manifest has no column '{heading}'. {hint} Name it with data.columns.{column}=...")
+        if is_required or column in columns.model_fields_set:
+            positions[column] = tables.require_column(header, heading, column)
+        elif (position := tables.find_column(header, heading)) is not None:
+            positions[column] = position
     missing = [corner for corner in _CORNERS if corner not in positions]
     if 0 < len(missing) < len(_CORNERS):
         raise InputError(f"The manifest has some box columns, but lacks {', '.join(missing)}.")
@@ -85,9 +75,6 @@ def _entry(cells: dict[str, str], row: int) -> Entry:
     for column in ("image", "label"):
         if not cells[column]:
             raise InputError(f"the {column} cell is empty; fill it in, or delete the row")
-    split = cells.get("split", "").casefold()
-    if split and split not in SIDES:
-        raise InputError("the split is not train, val or test; correct it, or set data.columns.split=none")
     mask = cells.get("mask", "").replace("\\", "/")
     frame = re.fullmatch(r"0*([1-9][0-9]{0,8})([.,]0*)?", cells.get("frame", ""))
     if cells.get("frame") and not frame:
@@ -99,7 +86,7 @@ def _entry(cells: dict[str, str], row: int) -> Entry:
         masks=(mask,) if mask else (),
         box=_box([cells.get(corner, "") for corner in _CORNERS]),
         frame=int(frame[1]) if frame else None,
-        split=SIDES.get(split, ""),
+        split=side_named(cells.get("split", "")),
         site=cells.get("site", ""),
         row=row,
     )

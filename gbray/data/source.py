@@ -12,6 +12,7 @@ from gbray.data.dataset import Box, Problem
 from gbray.data.depth import Levels, Scale
 from gbray.data.limits import MAX_FRAMES
 from gbray.data.masks import parse_mask_value
+from gbray.errors import InputError
 from gbray.options import Options
 
 NONE = "none"
@@ -19,6 +20,13 @@ LESION, NO_LESION = "lesion", "no lesion"
 """The labels of data that names no class for what is marked, or for an image with nothing marked."""
 SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SIDES |= dict.fromkeys(("val", "valid", "validation"), "val")
+
+
+def side_named(cell: str) -> str:
+    """The side of the split that a table's cell names. A blank cell names none."""
+    if cell and cell.casefold() not in SIDES:
+        raise InputError("the split is not train, val or test; correct it, or set data.columns.split=none")
+    return SIDES.get(cell.casefold(), "")
 
 
 class Columns(Options):
@@ -35,6 +43,8 @@ class Columns(Options):
     split: str = "split"
     site: str = "site"
     frame: str = "frame"
+    bag: str = "bag"
+    """Of a table of bags."""
 
 
 class Source(Options):

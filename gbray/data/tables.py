@@ -5,43 +5,61 @@ import io
 import re
 import unicodedata
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 
 from gbray.data.limits import MAX_TABLE_BYTES, check_bytes
-from gbray.errors import InputError
+from gbray.errors import InputError, suggest
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 MOST_TITLE_ROWS = 20
+_DELIMITERS = "\t;|,"
+"""Of equals the first wins, so the comma comes last: it is the decimal mark in tables that use another."""
+_ROWS_THAT_TELL_THE_DELIMITER = 1000
 _MOST_ROWS = 2**20
 _MOST_CELLS = 2**25
 _PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 
 
-def readings(content: bytes, name: str) -> Iterator[list[list[str]]]:
-    """The file's rows in each way that it can be read: by sheet for a workbook, by delimiter for text.
-
-    A caller stops at the one that suits it. After the last, a fault that one of the ways met is raised.
-    """
+def read_sheets(content: bytes, name: str) -> list[list[list[str]]]:
+    """The rows of each sheet of a workbook. A text file is one sheet."""
     if name.lower().endswith(".xlsx"):
-        yield from _sheets(content)
-        return
+        return list(_sheets(content))
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("The table is not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from None
-    faults = []
-    # The comma comes last, as it is the decimal mark in tables that use another delimiter.
-    for delimiter in "\t;|,":
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-        read: list[list[str]] = []
-        try:
-            read.extend([cell.strip() for cell in row] for row in rows)
-        except csv.Error:
-            faults.append(len(read) + 1)
-        else:
-            yield read
-    if faults:
-        raise InputError(f"The table is not valid CSV from row {max(faults)} on. Look there for an unclosed quote.")
+    delimiter = max(_DELIMITERS, key=lambda one: _rows_split_alike(text, one))
+    rows: list[list[str]] = []
+    try:
+        rows.extend([cell.strip() for cell in row] for row in _split(text, delimiter, strict=True))
+    except csv.Error:
+        fault = f"The table is not valid CSV from row {len(rows) + 1} on. Look there for an unclosed quote."
+        raise InputError(fault) from None
+    return [rows]
+
+
+def plain_heading(heading: str) -> str:
+    """The same for `Patient_ID` and `patient id`."""
+    return folded(re.sub(r"[_-]", " ", heading))
+
+
+def find_column(header: Sequence[str], heading: str) -> int | None:
+    found = [at for at, cell in enumerate(header) if plain_heading(cell) == plain_heading(heading)]
+    if len(found) > 1:
+        raise InputError(f"The table has several columns called '{heading}'. Keep one.")
+    return found[0] if found else None
+
+
+def require_column(header: Sequence[str], heading: str, column: str) -> int:
+    """`column` is the key of `data.columns` that gives the heading."""
+    position = find_column(header, heading)
+    if position is None:
+        hint = suggest(heading, filter(None, header))
+        raise InputError(f"The table has no column '{heading}'. {hint} Name it with data.columns.{column}=...")
+    return position
 
 
 def folded(text: str) -> str:
@@ -56,6 +74,19 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     for row in (header, *rows):
         writer.writerow(f"'{cell}" if _is_formula(cell) else cell for cell in row)
     return text.getvalue().encode(errors="replace")  # A file's name need not be UTF-8.
+
+
+def _split(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _rows_split_alike(text: str, delimiter: str) -> int:
+    """How many rows the delimiter splits into the same number of cells."""
+    widths = Counter[int]()
+    with suppress(csv.Error):
+        for row in islice(_split(text, delimiter, strict=False), _ROWS_THAT_TELL_THE_DELIMITER):
+            widths[len(row)] += len(row) > 1
+    return max(widths.values(), default=0)
 
 
 def _is_formula(cell: object) -> bool:

@@ -1,6 +1,5 @@
 """A fitted MIL model: features, scaling and PCA, and the method."""
 
-import io
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -19,6 +18,7 @@ from gbray.mil.instances import BagMaker, part
 from gbray.mil.methods import make_method
 from gbray.mil.params import PIXELS, TABLE, Instances
 from gbray.mil.reduction import BagReducer
+from gbray.mil.tables import read_bag
 from gbray.options import parse
 
 REDUCER, METHOD = "reducer.", "method."
@@ -46,9 +46,9 @@ class BagPredictor(Predictor):
         if self.takes_images:
             return super().read(given, scale)
         try:
-            rows = np.loadtxt(io.BytesIO(given), delimiter=",", ndmin=2) if isinstance(given, bytes) else given
+            rows = read_bag(given) if isinstance(given, bytes) else given
             return Scan.of(np.atleast_2d(rows).astype(np.float32))
-        except ValueError:
+        except (ValueError, InputError):
             raise InputError("this model takes a bag of feature vectors: CSV of numbers, a row an instance") from None
 
     def appearance(self, image: np.ndarray) -> np.ndarray:

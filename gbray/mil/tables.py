@@ -1,5 +1,6 @@
 """Bags from a table of feature vectors, as CSV, xlsx or a MATLAB file."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -7,107 +8,212 @@ import numpy as np
 from scipy.sparse import issparse
 
 from gbray.data import tables
+from gbray.data.dataset import Dataset, Problem, Sample
 from gbray.data.folders import has_image_name
 from gbray.data.matlab import read_mat
+from gbray.data.source import NONE, Columns, Source, side_named
 from gbray.errors import InputError
+from gbray.hashing import hash_bytes
+from gbray.mil.columns import find_roles, is_id_column, may_name_patients, names_label_and_bag
 
 TEXT_SUFFIXES = (*tables.SUFFIXES, ".txt")
 MAT_VARIABLES = ("bag_ids", "labels", "features")
-LABEL_HEADERS = {"label", "labels", "class", "y"}
-BAG_HEADERS = {"bag", "bag_id", "bag_ids", "bag id", "id"}
+
+_Rows = list[tuple[int, list[str]]]
+"""Each with its line number."""
 
 
 @dataclass(frozen=True)
 class BagTable:
-    """Bags of shape (instances, features), float32, in order of first appearance. Ids and labels are text."""
+    """Bags of shape (instances, features), float32, in order of first appearance. All else is text, one a bag."""
 
     ids: list[str]
     labels: list[str]
     bags: list[np.ndarray]
+    patients: list[str]
+    """Blank, like the splits and the sites, where the table names none."""
+    splits: list[str]
+    sites: list[str]
+    ignored: list[str]
+    """The headings of the columns that hold ids, and are therefore no features."""
 
 
 def holds_images(data: bytes, suffix: str, image_column: str) -> bool:
     """Whether the file is a manifest, or OASBUD, rather than a table of bags."""
     if suffix == ".mat":
         return "data" in read_mat(data, ["data"])
-    top = [tables.folded(cell) for _, cells in _rows(data, suffix)[: tables.MOST_TITLE_ROWS] for cell in cells]
-    return any(cell == tables.folded(image_column) or has_image_name(cell) for cell in top)
+    top = [cell for rows in _sheets(data, suffix) for _, cells in rows[: tables.MOST_TITLE_ROWS] for cell in cells]
+    return any(tables.plain_heading(cell) == tables.plain_heading(image_column) or has_image_name(cell) for cell in top)
 
 
-def read_bag_table(data: bytes, suffix: str) -> BagTable:
+def read_bag_table(data: bytes, suffix: str, columns: Columns | None = None) -> BagTable:
     """Read a table with one row an instance.
 
-    CSV and xlsx: label, bag id, then the features; a header row is optional, and may put the first two elsewhere by
-    naming them `label` and `bag`. MAT: the variables `bag_ids`, `labels` and `features`, dense or sparse.
+    CSV and xlsx: label, bag id, then the features. A header row is optional. It may put the first two elsewhere by
+    naming them `label` and `bag`, and add `patient`, `split` and `site`; `columns` gives other names for them.
+    MAT: the variables `bag_ids`, `labels` and `features`, dense or sparse.
     """
+    columns, ignored = columns or Columns(), list[str]()
     if suffix.lower() == ".mat":
+        _refuse_named_columns(columns, "A MAT file")
         ids, labels, features = _read_mat(data)
+        texts = {"bag": ids, "label": labels}
     elif suffix.lower() in TEXT_SUFFIXES:
-        ids, labels, features = _read_cells(_rows(data, suffix))
+        texts, features, ignored = _read_cells(_first_sheet(data, suffix), columns)
     else:
         raise InputError(f"A table of bags is a {', '.join(TEXT_SUFFIXES)} or .mat file, not '{suffix}'.")
     members: dict[str, list[int]] = {}
-    for row, bag in enumerate(ids):
+    for row, bag in enumerate(texts["bag"]):
         members.setdefault(bag, []).append(row)
     for rows in members.values():
-        where = f"The bag that starts with instance {rows[0] + 1}"
-        found = sorted({labels[row] for row in rows})
-        if len(found) > 1:
-            raise InputError(f"{where} has the labels {', '.join(found)}. Give all its rows the bag's label.")
         if not (np.abs(features[rows]) <= np.finfo(np.float32).max).all():
-            raise InputError(f"{where} has a feature that is missing, infinite or too large.")
-    return BagTable(
-        list(members),
-        [labels[rows[0]] for rows in members.values()],
-        [features[rows].astype(np.float32) for rows in members.values()],
-    )
+            raise InputError(f"{_bag_at(rows)} has a feature that is missing, infinite or too large.")
+
+    def by_bag(role: str) -> list[str]:
+        return [_agreed(role, texts[role], rows) if role in texts else "" for rows in members.values()]
+
+    bags = [features[rows].astype(np.float32) for rows in members.values()]
+    return BagTable(list(members), by_bag("label"), bags, by_bag("patient"), by_bag("split"), by_bag("site"), ignored)
 
 
-def _read_cells(rows: list[tuple[int, list[str]]]) -> tuple[list[str], list[str], np.ndarray]:
-    # The commonest width is the table's; a lone cell above it is a title.
-    width = Counter(len(cells) for _, cells in rows if len(cells) > 1).most_common(1)
-    if not width or width[0][0] < 3:
-        raise InputError("The table needs rows of at least three columns: label, bag id, then the features.")
-    while sum(map(bool, rows[0][1])) == 1 and len(rows) > 1:
-        rows.pop(0)
-    for line, cells in rows:
-        if len(cells) != width[0][0]:
-            raise InputError(f"Line {line} has {len(cells)} columns, but most lines have {width[0][0]}.")
-    names = [cell.lower() for cell in rows[0][1]]
-    label_at, bag_at = (
-        next((at for at, name in enumerate(names) if name in known), None) for known in (LABEL_HEADERS, BAG_HEADERS)
-    )
-    if label_at is not None and bag_at is not None:
-        rows.pop(0)
+def bag_dataset(data: bytes, suffix: str, source: Source) -> Dataset:
+    """A sample for each bag. A pattern in `data.patient` finds the patient in the bag's id."""
+    columns = source.columns
+    if source.patient and "patient" not in columns.model_fields_set:
+        columns = columns.model_copy(update={"patient": NONE})
+    table = read_bag_table(data, suffix, columns)
+    patients = [""] * len(table.ids) if source.patient else table.patients
+    if source.patient not in (None, NONE):
+        matches = [re.search(str(source.patient), bag) for bag in table.ids]
+        if not all(match and match[1] for match in matches):
+            raise InputError("The pattern data.patient finds no id in some bags' ids. Change the pattern or the ids.")
+        patients = [match[1] for match in matches if match]
+    if any(patients) and not all(patients):
+        raise InputError(
+            f"{patients.count('')} of the bags have no patient, though others have. Name one, or set data.patient=none."
+        )
+    samples = []
+    for at, bag in enumerate(table.bags):
+        name, digest = table.ids[at], hash_bytes(str(bag.shape).encode() + bag.tobytes())
+        patient, label, split, site = patients[at] or name, table.labels[at], table.splits[at], table.sites[at]
+        samples.append(Sample(name, patient, label, digest, b"", features=bag, split=split, site=site))
+    samples.sort(key=lambda one: (one.digest, one.patient, one.name))
+    notes = [
+        Problem(f"The column '{one}' is not used as a feature, as it holds ids.", severity="note")
+        for one in table.ignored
+    ]
+    return Dataset(tuple(samples), any(patients), tuple(notes))
+
+
+def read_bag(data: bytes) -> np.ndarray:
+    """One bag, from CSV of numbers with a row for each instance. Raises ValueError or InputError for anything else."""
+    return np.array([[_number(cell) for cell in cells] for _, cells in _first_sheet(data, ".csv")])
+
+
+def _bag_at(rows: list[int]) -> str:
+    return f"The bag that starts with instance {rows[0] + 1}"
+
+
+def _agreed(role: str, cells: list[str], rows: list[int]) -> str:
+    found = sorted({cells[row] for row in rows} - {""})
+    if len(found) > 1 and role == "patient":
+        raise InputError(f"{_bag_at(rows)} has several patients. Give each patient's bags ids of their own.")
+    if len(found) > 1:
+        raise InputError(f"{_bag_at(rows)} has the {role}s {', '.join(found)}. Give all its rows the bag's {role}.")
+    return found[0] if found else ""
+
+
+def _read_cells(rows: _Rows, columns: Columns) -> tuple[dict[str, list[str]], np.ndarray, list[str]]:
+    """The cells of each role's column, the features, and the headings of the columns that are neither."""
+    rows = _without_margins(rows)
+    header = rows[0][1]
+    if _is_header(header, columns):
+        rows = [(line, cells) for line, cells in rows if cells != header]
+        if not rows:
+            raise InputError("The table has a header but no rows.")
+        roles = find_roles(header, columns)
+        others = [at for at in range(len(header)) if at not in roles.values()]
+        ids = [at for at in others if is_id_column(header[at], (cells[at] for _, cells in rows))]
     else:
-        label_at, bag_at = 0, 1
-        if all(name and not _is_number(name) for name in names[2:]):
-            rows.pop(0)
-    if not rows:
-        raise InputError("The table has a header but no rows.")
-    columns = [at for at in range(len(names)) if at not in (label_at, bag_at)]
-    features = np.empty((len(rows), len(columns)))
+        _refuse_named_columns(columns, "A table without a header row")
+        roles, others, ids = {"label": 0, "bag": 1}, list(range(2, len(header))), []
+    texts = {role: [_text(role, cells[at], line) for line, cells in rows] for role, at in roles.items()}
+    if "patient" not in roles and columns.patient.lower() != NONE:
+        for at in ids:
+            _refuse_possible_patients(header[at], [cells[at] for _, cells in rows], texts["bag"])
+    return texts, _features(rows, [at for at in others if at not in ids]), [header[at] for at in ids]
+
+
+def _without_margins(rows: _Rows) -> _Rows:
+    """Without the titles above the table and its empty columns. The commonest width is the table's."""
+    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+    width = max(widths, key=widths.__getitem__, default=0)
+    if width < 3:
+        raise InputError("The table needs rows of at least three columns: label, bag id, then the features.")
+    while len(rows) > 1 and sum(map(bool, rows[0][1])) == 1:
+        rows = rows[1:]
+    for line, cells in rows:
+        if len(cells) != width:
+            raise InputError(f"Line {line} has {len(cells)} columns, but most lines have {width}.")
+    filled = [at for at in range(width) if any(cells[at] for _, cells in rows)]
+    return [(line, cells[filled[0] : filled[-1] + 1]) for line, cells in rows]
+
+
+def _is_header(cells: list[str], columns: Columns) -> bool:
+    """Features may be headed by numbers, if the label and the bag are named."""
+    features = [cell for cell in cells[2:] if cell]
+    return names_label_and_bag(cells, columns) or (bool(features) and not any(map(_is_number, features)))
+
+
+def _refuse_named_columns(columns: Columns, what: str) -> None:
+    for role in sorted(columns.model_fields_set):
+        if getattr(columns, role).lower() != NONE:
+            raise InputError(f"data.columns.{role}: {what} has no named columns. Give a CSV file with a header row.")
+
+
+def _refuse_possible_patients(heading: str, cells: list[str], bags: list[str]) -> None:
+    """Ids that are constant within each bag and join several bags may be patients, who must not be split."""
+    is_constant_in_bags = len(set(zip(bags, cells, strict=True))) == len(set(bags))
+    if is_constant_in_bags and 1 < len(set(cells)) < len(set(bags)) and may_name_patients(heading):
+        raise InputError(
+            f"The column '{heading}' holds ids that several bags share. If they are patients, set "
+            f"data.columns.patient='{heading}'. If the table names no patients, set data.columns.patient=none."
+        )
+
+
+def _text(role: str, cell: str, line: int) -> str:
+    if not cell and role in ("label", "bag"):
+        raise InputError(f"Line {line} has no {'bag id' if role == 'bag' else role}.")
+    try:
+        return side_named(cell) if role == "split" else cell
+    except InputError as error:
+        raise InputError(f"Line {line}: {error}.") from None
+
+
+def _features(rows: _Rows, positions: list[int]) -> np.ndarray:
+    if not positions:
+        raise InputError("The table has no column of features, only labels and ids.")
+    features = np.empty((len(rows), len(positions)))
     for row, (line, cells) in enumerate(rows):
-        if not cells[label_at] or not cells[bag_at]:
-            raise InputError(f"Line {line} has no {'bag id' if cells[label_at] else 'label'}.")
         try:
-            features[row] = [_number(cells[at]) for at in columns]
+            features[row] = [_number(cells[at]) for at in positions]
         except ValueError:
-            at = next(at for at in columns if not _is_number(cells[at]))
+            at = next(at for at in positions if not _is_number(cells[at]))
             raise InputError(f"Line {line}, column {at + 1}: expected a number.") from None
-    return [cells[bag_at] for _, cells in rows], [cells[label_at] for _, cells in rows], features
+    return features
 
 
-def _rows(data: bytes, suffix: str) -> list[tuple[int, list[str]]]:
-    """The rows that are not blank, with their numbers, by the first delimiter or sheet that gives columns."""
-    rows = []
-    for reading in tables.readings(data, suffix):
-        rows = [(line, cells) for line, cells in enumerate(reading, 1) if any(cells)]
-        if rows and len(rows[-1][1]) > 1:
-            break
-    if not rows:
+def _sheets(data: bytes, suffix: str) -> list[_Rows]:
+    """Those that have rows of several cells, or else all that are not blank. Blank rows are left out."""
+    sheets = [[row for row in enumerate(rows, 1) if any(row[1])] for rows in tables.read_sheets(data, suffix)]
+    return [rows for rows in sheets if rows and len(rows[-1][1]) > 1] or [rows for rows in sheets if rows]
+
+
+def _first_sheet(data: bytes, suffix: str) -> _Rows:
+    sheets = _sheets(data, suffix)
+    if not sheets:
         raise InputError("The table is empty.")
-    return rows
+    return sheets[0]
 
 
 def _number(cell: str) -> float:

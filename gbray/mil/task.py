@@ -12,7 +12,6 @@ from gbray.data.dataset import Dataset, Sample
 from gbray.data.files import read_source
 from gbray.data.source import Source
 from gbray.errors import InputError
-from gbray.hashing import hash_bytes
 from gbray.mil.params import PAPER, PIXELS, TABLE, Instances, MilParams
 from gbray.task import Task, network_in_words
 
@@ -29,7 +28,7 @@ class MilTask(Task[MilParams]):
     trains_networks = False
 
     def load(self, source: Source) -> Dataset:
-        from gbray.mil.tables import TEXT_SUFFIXES, holds_images, read_bag_table
+        from gbray.mil.tables import TEXT_SUFFIXES, bag_dataset, holds_images
 
         suffix = PurePosixPath(source.path).suffix.lower()
         if suffix not in (".mat", *TEXT_SUFFIXES):
@@ -37,19 +36,14 @@ class MilTask(Task[MilParams]):
         content = read_source(storage.resolve(source.path))
         if holds_images(content, suffix, source.columns.image):
             return super().load(source)
-        table = read_bag_table(content, suffix)
-        samples = [
-            Sample(name, name, label, hash_bytes(str(bag.shape).encode() + bag.tobytes()), b"", features=bag)
-            for name, label, bag in zip(table.ids, table.labels, table.bags, strict=True)
-        ]
-        return Dataset(tuple(sorted(samples, key=lambda one: (one.digest, one.patient))), has_patients=False)
+        return bag_dataset(content, suffix, source)
 
     def classes(self, dataset: Dataset, positive: str | None) -> Classes:
-        """The negative class comes first. The methods are not symmetric, so where labels are 0 and 1, 1 is positive."""
+        """The negative class comes first."""
         labels = {sample.label for sample in dataset.samples}
         if len(labels) > 2:
             raise InputError(f"Multiple-instance learning needs two classes, and the data has {len(labels)}.")
-        chosen = super().classes(dataset, positive or ("1" if labels in ({"0", "1"}, {"-1", "1"}) else None)).positive
+        chosen = super().classes(dataset, positive).positive
         return Classes(names=(*(labels - {chosen}), chosen), positive=chosen)
 
     def adapt(self, params: MilParams, dataset: Dataset) -> MilParams:
