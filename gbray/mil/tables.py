@@ -193,14 +193,30 @@ def _text(role: str, cell: str, line: int) -> str:
 def _features(rows: _Rows, positions: list[int]) -> np.ndarray:
     if not positions:
         raise InputError("The table has no column of features, only labels and ids.")
+    _check_decimal_marks(rows, positions)
     features = np.empty((len(rows), len(positions)))
     for row, (line, cells) in enumerate(rows):
         try:
             features[row] = [_number(cells[at]) for at in positions]
         except ValueError:
             at = next(at for at in positions if not _is_number(cells[at]))
-            raise InputError(f"Line {line}, column {at + 1}: expected a number.") from None
+            raise InputError(
+                f"Line {line}, column {at + 1}: expected a number. Correct it, or delete the column."
+            ) from None
     return features
+
+
+def _check_decimal_marks(rows: _Rows, positions: list[int]) -> None:
+    """A comma is the decimal mark only if no number has a point, and some comma cannot mark thousands."""
+    commas = [(line, cells[at]) for line, cells in rows for at in positions if "," in cells[at]]
+    if not commas:
+        return
+    has_points = any("." in cells[at] for _, cells in rows for at in positions)
+    if has_points or all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for _, cell in commas):
+        raise InputError(
+            f"Line {commas[0][0]}: a comma in a number may mark thousands or decimals here. "
+            "Write all numbers with one decimal mark and nothing between thousands, such as 1234.5."
+        )
 
 
 def _sheets(data: bytes, suffix: str) -> list[_Rows]:
@@ -217,7 +233,7 @@ def _first_sheet(data: bytes, suffix: str) -> _Rows:
 
 
 def _number(cell: str) -> float:
-    return float(cell.replace(",", "."))
+    return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
 
 
 def _is_number(cell: str) -> bool:
