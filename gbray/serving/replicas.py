@@ -118,7 +118,7 @@ class Predictions(_Replica):
 
         def read() -> dict[str, Any]:
             model = self.champions.get(upload.name)
-            model.predictor.read(upload.image)
+            model.read(upload.image)
             return _description(model)
 
         return await self._read(read)
