@@ -10,6 +10,7 @@ from gbray import storage
 from gbray.data.images import as_rgb, encode_png, resize
 from gbray.data.phantoms import LABELS, LESIONS, phantom, write_phantoms
 from gbray.model import Model
+from gbray.report.folder import add_to_result
 
 _SUBJECTS = 60
 _SHOWN, _ENLARGE = 4, 1.5
@@ -61,5 +62,5 @@ def draw_answers(out: str) -> str:
             cv2.putText(plain, caption, (6, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.55, _COLOURS[said.label])
         tiles = [np.pad(tile, ((1, 1), (1, 1), (0, 0))) for tile in (plain, resize(explained.overlay, *size))]
         columns.append(np.vstack(tiles))
-    storage.write(f"{out}/phantoms.png", encode_png(np.hstack(columns)))
+    add_to_result(out, "phantoms.png", encode_png(np.hstack(columns)))
     return f"{out}/phantoms.png"

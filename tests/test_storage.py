@@ -1,3 +1,5 @@
+import os
+import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -58,3 +60,27 @@ def test_an_outage_is_outlasted_only_when_asked_and_only_so_long():
         assert outlast(server(2, 600)) == "answer"
         with pytest.raises(OutageError):
             outlast(server(5, 0.1))
+
+
+@pytest.fixture
+def open_umask():
+    before = os.umask(0)
+    yield
+    os.umask(before)
+
+
+@pytest.mark.parametrize(("existing", "folder", "file"), [(0o755, 0o700, 0o600), (0o2775, 0o2770, 0o660)])
+def test_files_are_closed_to_others_except_a_shared_folders_group(tmp_path, open_umask, existing, folder, file):
+    tmp_path.chmod(existing)
+    storage.write(f"{tmp_path}/a/b/written", b"")
+    storage.create(f"{tmp_path}/created", b"")
+    modes = [stat.S_IMODE((tmp_path / name).stat().st_mode) for name in (".", "a", "a/b", "a/b/written", "created")]
+    assert modes == [existing, folder, folder, file, file]
+
+
+def test_an_open_store_is_closed_when_it_is_used(tmp_path, open_umask, command):
+    for name in ("studies", "feedback", "the-users-own"):
+        (tmp_path / name).mkdir()
+    assert command("gbray", "store", tmp_path).returncode == 0
+    modes = {path.name: path.stat().st_mode & 0o777 for path in tmp_path.iterdir()}
+    assert modes == {"studies": 0o700, "feedback": 0o700, "the-users-own": 0o777}

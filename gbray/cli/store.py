@@ -27,9 +27,10 @@ def store(
     from rich.table import Table
 
     from gbray import storage
-    from gbray.study.inventory import Inventory, default_root, remove_all
+    from gbray.study.inventory import Inventory, remove_all
 
-    inventory = Inventory(storage.resolve(location) if location else default_root())
+    inventory = Inventory(storage.resolve(location) if location else storage.default_root())
+    storage.close_store(inventory.root)
     unneeded = inventory.unneeded(study or (), older_than)
     table = Table("study", "last run", "stages", "size", "used by no other", box=None, pad_edge=False)
     for row in inventory.usage():

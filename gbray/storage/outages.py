@@ -4,7 +4,9 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import tenacity
 
 T = TypeVar("T")
 
@@ -39,22 +41,30 @@ def waiting(enabled: bool = True) -> Iterator[None]:
 
 def outlast(call: Callable[[], T]) -> T:
     """Repeat a call, which must be safe to repeat, until its server is back or patience runs out."""
-    server, pause = "", _FIRST_PAUSE
     deadlines: dict[float, float] = {}
-    while True:
-        try:
-            result = call()
-        except OutageError as error:
-            # A server that comes back after a long absence may fail in other ways while it starts.
-            deadline = deadlines.setdefault(error.patience, time.monotonic() + error.patience)
-            if not _waiting or time.monotonic() > deadline:
-                raise
-            if not server and pause > _FIRST_PAUSE:
-                server = error.server
-                _log.warning("%s Trying again for up to %.0f s.", error, error.patience)
-            time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
-        else:
-            if server:
-                _log.warning("%s is back.", server)
-            return result
+    announced: list[str] = []
+
+    def is_hopeless(state: Any) -> bool:
+        # A server that comes back after a long absence may fail in other ways while it starts.
+        patience = state.outcome.exception().patience
+        deadline = deadlines.setdefault(patience, time.monotonic() + patience)
+        return not _waiting or time.monotonic() > deadline
+
+    def announce(state: Any) -> None:
+        """A single failure is not worth a line."""
+        if state.attempt_number == 2:
+            error = state.outcome.exception()
+            announced.append(error.server)
+            _log.warning("%s Trying again for up to %.0f s.", error, error.patience)
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(OutageError),
+        wait=tenacity.wait_exponential(multiplier=_FIRST_PAUSE, max=_LONGEST_PAUSE),
+        stop=is_hopeless,
+        before_sleep=announce,
+        reraise=True,
+    )
+    result = retrying(call)
+    for server in announced:
+        _log.warning("%s is back.", server)
+    return result

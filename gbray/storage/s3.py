@@ -21,7 +21,7 @@ def request(operation: str, uri: str, admit: Callable[[int], None] | None = None
     bucket, key = _split(uri)
 
     def send() -> dict[str, Any]:
-        with _translated(writes=operation == "put_object"):
+        with _translated(writes=operation in ("put_object", "copy_object")):
             answer = getattr(_client(), operation)(Bucket=bucket, Key=key, **options)
             if admit:
                 admit(answer["ContentLength"])

@@ -11,7 +11,8 @@ from gbray.data.images import encode_png
 from gbray.data.sheet import contact_sheet
 from gbray.data.yolo import is_yolo
 from gbray.errors import InputError
-from gbray.report.out import check_out
+from gbray.hashing import hash_bytes
+from gbray.report.out import place_for_check, write_result, writing_to
 from gbray.study.document import read_document
 from gbray.study.spec import Study, parse_study
 from gbray.tasks import TASKS
@@ -35,12 +36,12 @@ def check_data(data: str, overrides: Sequence[str], out: str | None) -> tuple[Ch
     checkup = (audit_study if "task" in document else _audit_for_any_task)(study, dataset, errors)
     pictured = [sample for sample in dataset.samples if sample.features is None]
     files: dict[str, str | None] = {key: f"{folder}/{name}" for key, name in _FILES.items()}
-    try:
-        storage.write(f"{folder}/{_FILES['table']}", checkup.audit.table())
-        if pictured:
-            storage.write(f"{folder}/{_FILES['contact_sheet']}", encode_png(contact_sheet(pictured)))
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error}. Choose another folder with --out.") from None
+    contents = {_FILES["table"]: checkup.audit.table()}
+    sheet = encode_png(contact_sheet(pictured)) if pictured else b""
+    if sheet:
+        contents[_FILES["contact_sheet"]] = sheet
+    with writing_to(folder):
+        write_result(folder, "check", contents, key=hash_bytes(sheet))
     return checkup, files if pictured else files | {"contact_sheet": None}
 
 
@@ -68,7 +69,7 @@ def _audit_for_any_task(study: Study, dataset: Dataset, errors: list[Problem]) -
 
 
 def _folder(study: Study, out: str | None) -> str:
-    if out is None:
-        return f"{storage.home()}/checks/{study.title.removesuffix(f'-{study.task}')}"
-    check_out(folder := storage.resolve(out), study.data)
-    return folder
+    if out:
+        return place_for_check(storage.resolve(out), study.data)
+    storage.close_store(str(storage.home()))
+    return f"{storage.home()}/checks/{study.title.removesuffix(f'-{study.task}')}"

@@ -1,7 +1,6 @@
 """What a store holds, for whom, and what can go. Results, earlier splits and MLflow's files are never removed."""
 
 import json
-import os
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -10,15 +9,12 @@ from dataclasses import dataclass
 from gbray import storage
 from gbray.errors import InputError, suggest
 from gbray.storage import Entry
+from gbray.storage import default_root as default_root
 from gbray.study.stages import RECORD, StageStore
 
 DAY = 24 * 3600
 _SECONDS_BETWEEN_CLAIMS = 30
 _SECONDS_AN_ATTEMPT_MAY_TAKE_TO_COMMIT = 3600
-
-
-def default_root() -> str:
-    return storage.resolve(os.environ.get("GBRAY_STORAGE") or str(storage.home()))
 
 
 class Claim:

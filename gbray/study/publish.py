@@ -1,33 +1,54 @@
 """A concluded study's last step: its files, its registered model and its figures in MLflow."""
 
+import tempfile
 from dataclasses import replace
 
 from gbray import storage
 from gbray.errors import StudyFailedError
+from gbray.model import Model
 from gbray.report.files import count_table, shared_plots, shared_tables
+from gbray.report.out import write_result
 from gbray.report.page import figure_files, render
 from gbray.report.summary import Summary
 from gbray.study import evidence, writing
+from gbray.study.faults import SetupError
 from gbray.study.logbook import Logbook
-from gbray.study.plan import Plan
 from gbray.study.results import Results
+from gbray.study.schedule import Schedule
+
+FAILURES = "failures.txt"
 
 
-def publish(plan: Plan, stages: dict[str, int], logbook: Logbook, out: str) -> Summary:
+def publish(schedule: Schedule, logbook: Logbook, out: str) -> Summary:
+    plan = schedule.plan
     if plan.outcome is None:
         raise StudyFailedError("Ray stopped before the study was complete. Run the same command to resume.")
     results = Results(plan, plan.outcome)
-    summary = results.summary(logbook.run.id, out, stages)
+    summary = results.summary(logbook.run.id, out, schedule.counts)
     card = writing.model_card(results, summary, results.winner)
     version = logbook.run.register(summary, results.winner, writing.as_markdown(card))
     summary = replace(summary, model_uri=f"models:/{summary.name}/{version}")
-    results.winner.with_card(version=version).save(f"{out}/model")
     files, shared_page = _report(results, summary, card)
-    for name, content in files.items():
-        storage.write(f"{out}/{name}", content)
+    files |= _model_files(results.winner.with_card(version=version))
+    if schedule.tracebacks:
+        files[FAILURES] = failures_text(schedule)
+    try:
+        write_result(out, "study", files, key=plan.inputs.key)
+    except OSError as error:
+        raise SetupError(f"Cannot write the results to {out}: {error}") from None
     logbook.mark_choices(plan.outcome)
     logbook.run.finish(summary, shared_page)
     return summary
+
+
+def failures_text(schedule: Schedule) -> bytes:
+    return "\n".join(schedule.tracebacks).encode()
+
+
+def _model_files(model: Model) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(f"{scratch}/model")
+        return {name: storage.read(f"{scratch}/{name}") for name in storage.list_files(scratch)}
 
 
 def _report(results: Results, summary: Summary, card: dict[str, str]) -> tuple[dict[str, bytes], str]:

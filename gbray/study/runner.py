@@ -1,6 +1,5 @@
 """A whole study: checks, inputs, stages, results, registration."""
 
-import fcntl
 import os
 import sys
 from collections.abc import Iterator
@@ -9,31 +8,32 @@ from contextlib import ExitStack, contextmanager, suppress
 from rich.console import Console
 
 from gbray import storage
-from gbray.errors import StudyFailedError
-from gbray.report.out import check_out, naming_problems
+from gbray.errors import InputError, StudyFailedError
+from gbray.report.out import check_study_out, naming_problems, write_failure
 from gbray.report.summary import Summary
 from gbray.storage.outages import OutageError, waiting
 from gbray.study import checks
 from gbray.study.faults import SetupError, is_full
 from gbray.study.inputs import Inputs, gather_inputs, storage_root
-from gbray.study.inventory import Claim, default_root
+from gbray.study.inventory import Claim
 from gbray.study.logbook import Logbook
 from gbray.study.plan import Plan
 from gbray.study.progress import Progress
-from gbray.study.publish import publish
+from gbray.study.publish import FAILURES, failures_text, publish
 from gbray.study.schedule import Schedule
 from gbray.study.spec import Study
 from gbray.study.stages import DamagedStageError, StageStore, code_key
 from gbray.study.worker import Workbench
-from gbray.tracking.store import open_client, server_address, single_requests
+from gbray.tracking.store import check_tracking, single_requests
 
 _MOST_REPAIRS = 100
+_WAITING_FOR_TWIN = "The same study is running already. Waiting for it, to reuse its stages."
 
 
 def run_study(study: Study, out: str | None) -> Summary:
     """The log gets counts and scores. File names and patient ids go to `out` alone."""
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    study = study.model_copy(update={"storage": study.storage or default_root()})
+    study = study.model_copy(update={"storage": study.storage or storage.default_root()})
     folder = f"{storage_root(study)}/studies/{study.title}"
     out = out and storage.resolve(out)
     with ExitStack() as stack:
@@ -46,14 +46,15 @@ def run_study(study: Study, out: str | None) -> Summary:
         out = out or f"{folder}/{inputs.key[:12]}"
         warnings = [f"Warning: {one.message}" for one in inputs.audit.findings if one.severity == "warning"]
         console.print(_describe(inputs), *warnings, sep="\n")
-        stack.enter_context(_one_at_a_time(inputs.key, console))
+        # Two drivers of the very same study would both create its MLflow runs.
+        stack.enter_context(storage.locked(inputs.key, lambda: console.print(_WAITING_FOR_TWIN)))
         logbook = stack.enter_context(Logbook(inputs))
         console.print(f"Trials in MLflow (gbray ui): {logbook.run.address}\nResults go to {out}")
         for _ in range(_MOST_REPAIRS):
             try:
-                plan, stages = _run_plan(inputs, logbook, out, console)
+                schedule = _run_plan(inputs, logbook, out, console)
                 logbook.flush()
-                return publish(plan, stages, logbook, out)
+                return publish(schedule, logbook, out)
             except DamagedStageError as error:
                 console.print(f"{error} It runs again.")
         raise SetupError("The study's storage keeps losing stages.")
@@ -62,10 +63,10 @@ def run_study(study: Study, out: str | None) -> Summary:
 def _check_setup(study: Study, out: str | None, stack: ExitStack) -> None:
     checks.checkpoint_seconds()
     checks.check_storage(storage_root(study))
+    storage.close_store(storage_root(study))
     if out:
-        check_out(out, study.data)
-    if server_address():
-        open_client()
+        check_study_out(out, study.data)
+    check_tracking()
     if os.environ.get("RAY_ADDRESS") or ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
         from gbray.study import cluster
 
@@ -84,20 +85,6 @@ def _resumable() -> Iterator[None]:
         if not (isinstance(error, OutageError) or is_full(error)):
             raise
         raise StudyFailedError(f"{SetupError.of(error)}\n{advice}") from None
-
-
-@contextmanager
-def _one_at_a_time(key: str, console: Console) -> Iterator[None]:
-    """Two drivers of the very same study would both create its MLflow runs. Jobs' drivers all run on the head."""
-    path = storage.home() / "locks" / key
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            console.print("The same study is running already. Waiting for it, to reuse its stages.")
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def _describe(inputs: Inputs) -> str:
@@ -119,7 +106,7 @@ def _describe(inputs: Inputs) -> str:
     )
 
 
-def _run_plan(inputs: Inputs, logbook: Logbook, out: str, console: Console) -> tuple[Plan, dict[str, int]]:
+def _run_plan(inputs: Inputs, logbook: Logbook, out: str, console: Console) -> Schedule:
     plan, progress = Plan(inputs, StageStore(storage_root(inputs.study))), Progress(console)
     claim = Claim(plan.store.root, inputs.study.title, inputs.key)
 
@@ -130,22 +117,23 @@ def _run_plan(inputs: Inputs, logbook: Logbook, out: str, console: Console) -> t
             claim.write([*plan.records, *plan.wanted])
 
     schedule = Schedule(plan, on_change)
-    storage.remove(f"{out}/failures.txt")
+    failures = None
     try:
-        if not schedule.is_over:
-            with progress:
-                on_change(schedule)
-                _execute(inputs, schedule, console)
+        try:
+            if not schedule.is_over:
+                with progress:
+                    on_change(schedule)
+                    _execute(inputs, schedule, console)
+        finally:
+            logbook.update(plan)
+            # A study that is ending badly must not wait for its storage again, nor hide its first error.
+            with waiting(plan.outcome is not None), suppress(*(() if plan.outcome else (OSError, InputError))):
+                claim.write([*plan.records, *plan.wanted])
+                if schedule.tracebacks and not plan.outcome:
+                    failures = write_failure(out, FAILURES, failures_text(schedule))
     except StudyFailedError as error:
-        raise StudyFailedError(f"{error}\nThe tracebacks are in {out}/failures.txt") from None
-    finally:
-        logbook.update(plan)
-        # A study that is ending badly must not wait for its storage again, nor hide its first error.
-        with waiting(plan.outcome is not None), suppress(*(() if plan.outcome else (OSError,))):
-            claim.write([*plan.records, *plan.wanted])
-            if schedule.tracebacks:
-                storage.write(f"{out}/failures.txt", "\n".join(schedule.tracebacks).encode())
-    return plan, schedule.counts
+        raise StudyFailedError(f"{error}\nThe tracebacks are in {failures}" if failures else str(error)) from None
+    return schedule
 
 
 def _execute(inputs: Inputs, schedule: Schedule, console: Console) -> None:

@@ -3,7 +3,7 @@
 import re
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import requires, version
 from pathlib import Path
 
@@ -25,9 +25,18 @@ CANDIDATE = "candidate"
 
 
 def register(
-    client: MlflowClient, run_id: str, model: Model, description: str, tags: Mapping[str, str], metrics: list[Metric]
+    client: MlflowClient,
+    run_id: str,
+    model: Model,
+    description: str,
+    tags: Mapping[str, str],
+    metrics: list[Metric],
+    flaws: Sequence[str] = (),
 ) -> int:
-    """Register the run's winner once. It becomes the candidate, and the champion only if there is none."""
+    """Register the run's winner once. The newest version is the candidate.
+
+    The winner becomes the champion only if there is none and it has no `flaws`.
+    """
     name = model.card.name
     try:
         client.create_registered_model(name, tags={"task": model.card.task})
@@ -39,11 +48,14 @@ def register(
     if registered is None:
         logged = _log_model(client, run_id, model, metrics)
         tags = {**tags, "weights": model.weights.key}
+        if flaws:
+            tags["flaws"] = " ".join(flaws)
         registered = client.create_model_version(
             name, logged.artifact_location, run_id, dict(tags), description=description, model_id=logged.model_id
         )
-    client.set_registered_model_alias(name, CANDIDATE, registered.version)
-    if CHAMPION not in client.get_registered_model(name).aliases:
+    if int(registered.version) == _newest(client, name):
+        client.set_registered_model_alias(name, CANDIDATE, registered.version)
+    if not flaws and CHAMPION not in client.get_registered_model(name).aliases:
         client.set_registered_model_alias(name, CHAMPION, registered.version)
     return int(registered.version)
 
@@ -71,6 +83,23 @@ def champions(client: MlflowClient) -> dict[str, ModelVersion]:
     return {model.name: client.get_model_version(model.name, str(model.aliases[CHAMPION])) for model in named}
 
 
+def _newest(client: MlflowClient, name: str) -> int:
+    (newest,) = client.search_model_versions(f"name = '{name}'", max_results=1, order_by=["version_number DESC"])
+    return int(newest.version)
+
+
+def _without_champion(candidate: ModelVersion) -> str:
+    name, number = candidate.name, candidate.version
+    reason = (
+        f" Version {number} was not made the champion: {candidate.tags['flaws']}" if "flaws" in candidate.tags else ""
+    )
+    return (
+        f"The model '{name}' has no champion.{reason}\n"
+        f"To try version {number} anyway, give {name}/{number}. "
+        f"To make it the champion, run: gbray promote {name} {number}"
+    )
+
+
 def _find(client: MlflowClient, reference: str) -> ModelVersion:
     parts = re.fullmatch(r"(.*?)(?:@([^@/]+)|/(\d{1,9}))?", reference, re.DOTALL)
     name, alias, number = parts.groups() if parts else (reference, None, None)
@@ -82,6 +111,8 @@ def _find(client: MlflowClient, reference: str) -> ModelVersion:
         raise InputError(f"'{name}' is neither a model folder nor a registered model. {hint}") from None
     if number is None:
         alias = alias or CHAMPION
+        if alias == CHAMPION and alias not in aliases and CANDIDATE in aliases:
+            raise InputError(_without_champion(client.get_model_version_by_alias(name, CANDIDATE)))
         if alias not in aliases:
             raise InputError(f"The model '{name}' has no alias '{alias}'. {suggest(alias, aliases)}")
         number = str(aliases[alias])

@@ -2,19 +2,22 @@
 
 import json
 import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from gbray.errors import InputError
 from gbray.model import Model
 from gbray.report.summary import Summary
 from gbray.tracking import views
 from gbray.tracking.registry import register
-from gbray.tracking.store import artifact_root, open_client, patient, server_address
+from gbray.tracking.store import artifact_root, is_database_server, open_client, retry_during_outage, server_address
 
 _STATUS = {"running": "RUNNING", "finished": "FINISHED", "dropped": "FINISHED", "failed": "FAILED"}
 
@@ -40,7 +43,7 @@ class Trial:
 
 
 class StudyRun:
-    @patient
+    @retry_during_outage
     def __init__(self, name: str, key: str, params: Mapping[str, Any]) -> None:
         """Opens the run that has this key, or else a new one."""
         self.client = open_client()
@@ -58,7 +61,7 @@ class StudyRun:
             if "gbray.trial" in (tags := one.data.tags)
         }
 
-    @patient
+    @retry_during_outage
     def offer_view(self, metric: str, varied: Sequence[str]) -> None:
         self.client.set_experiment_tag(self.experiment, views.VIEW_TAG, views.trials_view(metric, varied))
 
@@ -67,7 +70,7 @@ class StudyRun:
         """Of the sorted trials, on the server or where `gbray ui` puts them."""
         return f"{(server_address() or 'http://127.0.0.1:5000').rstrip('/')}/{views.view_address(self.experiment)}"
 
-    @patient
+    @retry_during_outage
     def log_trial(self, trial: Trial) -> None:
         run_id, logged, state = self._trials.get(trial.key) or (self._create_trial(trial), 0, "")
         if (logged, state) == (len(trial.stages), trial.state):
@@ -95,20 +98,21 @@ class StudyRun:
         self.client.log_batch(run_id, tags=[RunTag(name, value[:2000]) for name, value in tags.items()])
         self._trials[trial.key] = run_id, len(trial.stages), trial.state
 
-    @patient
+    @retry_during_outage
     def mark(self, trial_key: str, role: str) -> None:
         self.client.set_tag(self._trials[trial_key][0], "role", role)
 
-    @patient
+    @retry_during_outage
     def register(self, summary: Summary, model: Model, description: str | None = None) -> int:
         """The version's description is the verdict, unless one is given."""
         headline = {f"test_{name}": figure["value"] for name, figure in summary.test.items()}
         headline[f"val_{summary.metric}"] = summary.winner.val
         shown = (f"val_{summary.metric}", f"test_{summary.metric}")
         tags = {"arm": summary.winner.arm} | {name: f"{headline[name]:.3f}" for name in shown if name in headline}
-        return register(self.client, self.id, model, description or summary.verdict, tags, self._metrics(headline))
+        description = description or summary.verdict
+        return register(self.client, self.id, model, description, tags, self._metrics(headline), summary.flaws)
 
-    @patient
+    @retry_during_outage
     def finish(self, summary: Summary, page: str) -> None:
         figures = {"compute_seconds": sum(arm.compute_seconds for arm in summary.arms.values())}
         for name, figure in summary.test.items():
@@ -121,13 +125,20 @@ class StudyRun:
             figures |= {f"arms/{title}/{name}": value for name, value in own.items()}
         tags = {"mlflow.note.content": views.description(summary, self.experiment), "winner": summary.winner.arm}
         self.client.log_batch(self.id, self._metrics(figures), tags=[RunTag(*tag) for tag in tags.items()])
-        self.client.log_text(self.id, replace(summary, out="").to_json(), "summary.json")
-        self.client.log_text(self.id, page, "report.html")
+        self._log_files({"summary.json": replace(summary, out="").to_json(), "report.html": page})
         self.client.set_terminated(self.id, "FINISHED")
 
     def abandon(self, status: str) -> None:
         for run_id in (self.id, *(run_id for run_id, _, state in self._trials.values() if state == "running")):
             self.client.set_terminated(run_id, status)
+
+    def _log_files(self, texts: Mapping[str, str]) -> None:
+        """The client's own `log_text` remembers a run's location by its id, which a copy of the store has too."""
+        location = self.client.get_run(self.id).info.artifact_uri
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, text in texts.items():
+                Path(scratch, name).write_text(text, encoding="utf-8")
+            get_artifact_repository(location, tracking_uri=self.client.tracking_uri).log_artifacts(scratch)
 
     def _metrics(self, figures: Mapping[str, float]) -> list[Metric]:
         """Only what differs from what is there, so that a study that is run again adds no points."""
@@ -162,6 +173,11 @@ class StudyRun:
         if experiment.lifecycle_stage != "active":
             raise InputError(
                 f"The MLflow experiment '{name}' was deleted. Restore it, or give the study another name=."
+            )
+        if is_database_server() and experiment.artifact_location.startswith(("file:", "/")):
+            raise InputError(
+                f"The MLflow experiment '{name}' keeps its models on one machine's disk, where no other machine can "
+                "load them. Rename it in MLflow, or give the study another name=."
             )
         return experiment.experiment_id
 

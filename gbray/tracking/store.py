@@ -1,19 +1,20 @@
 """Which MLflow store is in use, and its UI."""
 
-import fcntl
 import os
 import socket
+import sqlite3
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
-from unittest import mock
 from urllib.parse import urlsplit
 
 from gbray import storage
 from gbray.errors import InputError
 from gbray.storage.outages import OutageError, outlast
+from gbray.tracking.relocation import relocate
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -22,6 +23,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _SECONDS_TO_ANSWER = 5
+_RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
 
 
 def tracking_uri() -> str:
@@ -37,8 +39,34 @@ def server_address() -> str | None:
 
 
 def artifact_root() -> str | None:
-    """None leaves the choice to the server. A database's own default would be the working directory."""
-    return None if server_address() else (storage.home() / "artifacts").as_uri()
+    """Where whoever can open the store can load its files too. None for a server, which chooses for itself."""
+    if database := _sqlite_file():
+        return database.with_name("artifacts").as_uri()
+    if is_database_server() and storage.is_s3(storage.default_root()):
+        return f"{storage.default_root()}/artifacts"
+    return None
+
+
+def is_database_server() -> bool:
+    """Such as PostgreSQL, which many machines can open and which keeps no files."""
+    return not server_address() and not _sqlite_file()
+
+
+def check_tracking() -> None:
+    """Refuses a store that cannot take a study's model."""
+    if is_database_server() and not artifact_root():
+        raise InputError(
+            "MLFLOW_TRACKING_URI names neither an MLflow server nor an SQLite file, so models would stay on this "
+            "machine's disk, where no other machine could load them. Set GBRAY_STORAGE to an s3:// prefix, or start "
+            "`mlflow server` on that database and give its http:// address."
+        )
+    if server_address():
+        open_client()
+
+
+def _sqlite_file() -> Path | None:
+    scheme, _, location = tracking_uri().partition(":///")
+    return Path(storage.resolve(location.partition("?")[0])) if scheme.startswith("sqlite") else None
 
 
 def open_client() -> "MlflowClient":
@@ -46,22 +74,27 @@ def open_client() -> "MlflowClient":
     from mlflow import MlflowClient
     from mlflow.exceptions import MlflowException
 
-    @patient
+    @retry_during_outage
     def connect() -> MlflowClient:
         if address := server_address():
             # MLflow's client would retry a dead server for minutes. Certificates may be set up for that client alone.
             with suppress(requests.exceptions.SSLError):
                 requests.get(f"{address.rstrip('/')}/health", timeout=_SECONDS_TO_ANSWER)
-        with _alone():
+        # Two commands that both create the database's tables would leave it half made.
+        with storage.locked("mlflow"):
             client = MlflowClient(tracking_uri(), tracking_uri())
             client.search_registered_models(max_results=1)
+            if database := _sqlite_file():
+                relocate(database)
         return client
 
+    storage.close_store(str(storage.home()))
+    storage.close_store(storage.default_root())
     try:
         return connect()
     except OutageError as error:
         raise InputError(f"{error} Check MLFLOW_TRACKING_URI.") from None
-    except (MlflowException, OSError) as error:
+    except (MlflowException, OSError, sqlite3.Error) as error:
         if isinstance(error, MlflowException) and error.get_http_status_code() in (401, 403):
             raise InputError(
                 f"The MLflow server at {server_address()} refuses the login. "
@@ -72,11 +105,11 @@ def open_client() -> "MlflowClient":
         raise InputError(f"Cannot open the MLflow store: {cause}") from None
 
 
-def patient(call: Callable[P, T]) -> Callable[P, T]:
+def retry_during_outage(call: Callable[P, T]) -> Callable[P, T]:
     """Makes a call to MLflow, which must be safe to repeat, outlast an outage of the server."""
 
     @wraps(call)
-    def patient_call(*arguments: P.args, **options: P.kwargs) -> T:
+    def retried(*arguments: P.args, **options: P.kwargs) -> T:
         def attempt() -> T:
             try:
                 return call(*arguments, **options)
@@ -87,12 +120,21 @@ def patient(call: Callable[P, T]) -> Callable[P, T]:
 
         return outlast(attempt)
 
-    return patient_call
+    return retried
 
 
-def single_requests() -> AbstractContextManager[object]:
-    """MLflow's client repeats a request whose answer was lost, and so can create a run twice. `patient` repeats."""
-    return mock.patch.dict(os.environ, MLFLOW_HTTP_REQUEST_MAX_RETRIES="0")
+@contextmanager
+def single_requests() -> Iterator[None]:
+    """MLflow's client repeats a request whose answer was lost, and so can create a run twice. gbray repeats instead."""
+    before = os.environ.get(_RETRIES)
+    os.environ[_RETRIES] = "0"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_RETRIES]
+        else:
+            os.environ[_RETRIES] = before
 
 
 def _outage(error: BaseException | None) -> str:
@@ -114,18 +156,10 @@ def run_ui(port: int) -> NoReturn:
         if probe.connect_ex(("127.0.0.1", port)) == 0:
             raise InputError(f"Port {port} is in use. Choose another with --port.")
     open_client()
+    artifacts = artifact_root() or (storage.home() / "artifacts").as_uri()
     # The store goes by a variable, so that no database password shows in `ps`.
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    command += ["--no-serve-artifacts", "--default-artifact-root", str(artifact_root())]
+    command += ["--no-serve-artifacts", "--default-artifact-root", artifacts]
     settings = {"MLFLOW_BACKEND_STORE_URI": tracking_uri(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     settings["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
     os.execve(sys.executable, command, os.environ | settings)
-
-
-@contextmanager
-def _alone() -> Iterator[None]:
-    """Two commands that both create the database's tables would leave it half made."""
-    storage.home().mkdir(parents=True, exist_ok=True)
-    with (storage.home() / ".mlflow.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield

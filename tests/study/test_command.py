@@ -80,8 +80,19 @@ def test_running_a_finished_study_again_changes_nothing(study):
     first, second = (gbray.run(**settings) for _ in range(2))
     assert first == second
     assert first.stages["run"] == 0
+    assert not Path(first.out, "earlier").exists()
     assert len(open_client().search_model_versions("name = 'again'")) == 1
     assert len(open_client().get_metric_history(first.run_id, "test_map50")) == 1
+
+
+def test_a_second_study_in_one_folder_keeps_the_first_and_none_of_its_figures(study, tmp_path):
+    settings = yaml.safe_load((study.folder / "study.yaml").read_text()) | {"storage": study.folder / "store"}
+    out = shutil.copytree(study.out, tmp_path / "out")
+    gbray.run(**settings | {"name": "second", "arms": {"short": settings["arms"]["short"]}}, out=out)
+    assert json.loads((out / "earlier/1/summary.json").read_text()) == study.summary
+    for name in ("figures/training-long.png", "failures.txt"):
+        assert (out / "earlier/1" / name).exists() and not (out / name).exists()
+    assert not [path for path in out.rglob("*") if path.is_file() and path.stat().st_mode & 0o077]
 
 
 def test_a_failing_trial_is_reported_and_does_not_end_the_study(study):
