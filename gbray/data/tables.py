@@ -17,7 +17,7 @@ SUFFIXES = (".csv", ".tsv", ".xlsx")
 MOST_TITLE_ROWS = 20
 _DELIMITERS = "\t;|,"
 """Of equals the first wins, so the comma comes last: it is the decimal mark in tables that use another."""
-_ROWS_THAT_TELL_THE_DELIMITER = 1000
+_LINES_THAT_TELL_THE_DELIMITER = 1000
 _MOST_ROWS = 2**20
 _MOST_CELLS = 2**25
 _PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
@@ -31,10 +31,11 @@ def read_sheets(content: bytes, name: str) -> list[list[list[str]]]:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("The table is not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from None
-    delimiter = max(_DELIMITERS, key=lambda one: _rows_split_alike(text, one))
+    delimiter = max(_DELIMITERS, key=lambda one: _lines_split_alike(text, one))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows: list[list[str]] = []
     try:
-        rows.extend([cell.strip() for cell in row] for row in _split(text, delimiter, strict=True))
+        rows.extend([cell.strip() for cell in row] for row in reader)
     except csv.Error:
         fault = f"The table is not valid CSV from row {len(rows) + 1} on. Look there for an unclosed quote."
         raise InputError(fault) from None
@@ -76,17 +77,17 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     return text.getvalue().encode(errors="replace")  # A file's name need not be UTF-8.
 
 
-def _split(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-def _rows_split_alike(text: str, delimiter: str) -> int:
-    """How many rows the delimiter splits into the same number of cells."""
-    widths = Counter[int]()
+def _lines_split_alike(text: str, delimiter: str) -> int:
+    """How many lines are in rows of the commonest width. A quoted cell may span lines, so rows are not counted."""
+    lines = islice(io.StringIO(text, newline=""), _LINES_THAT_TELL_THE_DELIMITER)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    by_width, start = Counter[int](), 0
     with suppress(csv.Error):
-        for row in islice(_split(text, delimiter, strict=False), _ROWS_THAT_TELL_THE_DELIMITER):
-            widths[len(row)] += len(row) > 1
-    return max(widths.values(), default=0)
+        for row in reader:
+            if len(row) > 1:
+                by_width[len(row)] += reader.line_num - start
+            start = reader.line_num
+    return max(by_width.values(), default=0)
 
 
 def _is_formula(cell: object) -> bool:

@@ -12,6 +12,7 @@ def test_plain_numbers_are_written_as_they_are_and_formulas_as_text():
     ("text", "last_row"),
     [
         ("image,label\na.png,x;y\nb.png,x;z\n", ["b.png", "x;z"]),
+        ('image,label\n0,";\n;\n;0"\n', ["0", ";\n;\n;0"]),
         ("1;a;0,5\n0;b;1,5\n", ["0", "b", "1,5"]),
         ("label,bag,f1\n1,a|1,2\n0,b|1,3\n", ["0", "b|1", "3"]),
     ],
