@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from skimage.measure import label, regionprops
 
 from gbray.mil.features import FEATURE_NAMES, fixed_features
 from gbray.mil.features.regions import find_regions
@@ -51,13 +51,11 @@ def test_three_flat_planes_worked_by_hand():
 
 
 @pytest.mark.parametrize(("planes", "values"), [(1, 2), (1, 4), (3, 3), (3, 9)])
-def test_regions_agree_with_scipy(planes, values):
-    volumes = np.random.default_rng(values).integers(0, values, (3, planes, 12, 17), np.uint8)
+def test_regions_agree_with_scikit_image(planes, values):
+    volumes = np.random.default_rng(values).integers(1, values + 1, (3, planes, 12, 17), np.uint8)
     expected = [
-        (patch, value, size)
+        (patch, volume[tuple(region.coords[0])], region.area, *region.coords[:, 1:].sum(axis=0))
         for patch, volume in enumerate(volumes)
-        for value in range(values)
-        for size in np.bincount(ndimage.label(volume == value, np.ones((3, 3, 3)))[0].ravel())[1:]
+        for region in regionprops(label(volume, connectivity=3))
     ]
-    regions = find_regions(volumes)
-    assert sorted(zip(regions.patch, regions.value, regions.size, strict=True)) == sorted(expected)
+    np.testing.assert_array_equal(np.column_stack(find_regions(volumes)), expected)

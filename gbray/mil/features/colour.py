@@ -37,7 +37,7 @@ def colour_features(patches: np.ndarray, palette: np.ndarray) -> np.ndarray:
 def _coherence(indices: np.ndarray) -> np.ndarray:
     """(4, n, 32): each colour's share in large regions and in small ones, and the centroid of its largest region."""
     count, side, _ = indices.shape
-    regions = find_regions(indices)
+    regions = find_regions(indices[:, None])
     slots = regions.patch * COLOURS + regions.value
     large = regions.size >= COHERENT_SHARE * side**2
     features = np.zeros((4, count * COLOURS))
@@ -49,9 +49,8 @@ def _coherence(indices: np.ndarray) -> np.ndarray:
     tied = np.flatnonzero(regions.size == largest_size[slots])
     present, first = np.unique(slots[tied], return_index=True)
     largest = tied[first]
-    for axis, positions in enumerate(np.indices((side, side)) + 0.5):
-        sums = np.concatenate([np.bincount(labels, positions.ravel())[1:] for labels in regions.labels])
-        features[2 + axis, present] = sums[largest] / regions.size[largest] / side
+    features[2, present] = (regions.row_sum[largest] / largest_size[present] + 0.5) / side
+    features[3, present] = (regions.column_sum[largest] / largest_size[present] + 0.5) / side
     return features.reshape(4, count, COLOURS)
 
 

@@ -38,10 +38,9 @@ def count_matrices(volumes: np.ndarray) -> Matrices:
         _count_pairs_and_runs(volume, steps, margin, scratch, pairs[patch], reached[patch])
         _sum_tone_differences(volume, steps, margin, neighbours.ravel(), scratch, differences[patch])
 
-    # In each direction a voxel is in one pair, if only with the frame, and starts a run unless it extends one.
+    # In each direction a voxel is in one pair, if only with the frame.
     voxels = pairs[:, 1:].sum(axis=2) // len(steps)
     at_least = reached[:, 1:, 1:]
-    at_least[:, :, 0] = len(steps) * voxels - at_least.sum(axis=2)
     inner = pairs[:, 1:, 1:]
     return Matrices(inner + inner.transpose(0, 2, 1), -np.diff(at_least, axis=2), voxels, differences[:, 1:])
 
@@ -50,19 +49,19 @@ def count_matrices(volumes: np.ndarray) -> Matrices:
 def _count_pairs_and_runs(
     volume: np.ndarray, steps: np.ndarray, margin: int, repeats: np.ndarray, pairs: np.ndarray, reached: np.ndarray
 ) -> None:
-    """Count pairs of levels, and in `reached[level, length]` the runs that reach each length from 2 on."""
+    """Count pairs of levels, and in `reached[level, length]` the runs that reach each length."""
+    repeats[:] = 0
     end = len(volume) - margin
     levels, repeats_here = volume[margin:end], repeats[margin:end]
     for step in steps:
         earlier, repeats_earlier = volume[margin - step : end - step], repeats[margin - step : end - step]
-        for voxel in range(len(repeats)):
-            repeats[voxel] = 0
         for voxel in range(len(levels)):
             level, other = levels[voxel], earlier[voxel]
             pairs[level, other] += 1
-            if level == other and level > 0:
-                repeats_here[voxel] = repeats_earlier[voxel] + 1
-                reached[level, repeats_here[voxel] + 1] += 1
+            # A product, since the processor cannot foresee a branch here.
+            repeat = (repeats_earlier[voxel] + 1) * ((level == other) & (level > 0))
+            repeats_here[voxel] = repeat
+            reached[level, np.uint16(repeat + 1)] += 1
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

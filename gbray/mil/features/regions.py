@@ -3,27 +3,38 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 from skimage.measure import label
 
 
 class Regions(NamedTuple):
-    """One entry a region, ordered by patch and then by the region's first pixel."""
+    """One entry a region, ordered by patch and then by the region's first voxel."""
 
     patch: np.ndarray
     value: np.ndarray
     size: np.ndarray
-    labels: list[np.ndarray]  # for each patch, flat: the region of each pixel, counted from 1 within the patch
+    row_sum: np.ndarray
+    column_sum: np.ndarray
 
 
-def find_regions(patches: np.ndarray) -> Regions:
-    """The regions of uint8 images (n, rows, columns) or volumes (n, planes, rows, columns). Corners join too."""
-    labels = [label(patch, background=-1).ravel() for patch in patches]
-    values, sizes = [], []
-    for patch, own_labels in zip(patches, labels, strict=True):
-        counts = np.bincount(own_labels)
-        value_by_label = np.empty(len(counts), np.uint8)
-        value_by_label[own_labels] = patch.ravel()
-        values.append(value_by_label[1:])
-        sizes.append(counts[1:])
-    patch_numbers = np.repeat(np.arange(len(patches)), [len(own) for own in sizes])
-    return Regions(patch_numbers, np.concatenate(values, dtype=np.int64), np.concatenate(sizes), labels)
+def find_regions(volumes: np.ndarray) -> Regions:
+    """The regions of uint8 volumes (n, planes, rows, columns), joined through 26 neighbours, or 8 in a lone plane."""
+    tables = []
+    for patch, volume in enumerate(volumes):
+        labels, count = label(volume, background=-1, return_num=True)
+        table = np.zeros((count + 1, len(Regions._fields)), np.int64)
+        table[:, 0] = patch
+        _measure(volume, labels, table)
+        tables.append(table[1:])
+    return Regions(*np.concatenate(tables).T)
+
+
+@njit(cache=True, nogil=True)
+def _measure(volume: np.ndarray, labels: np.ndarray, table: np.ndarray) -> None:
+    """Fill in each label's row of `table`, in one pass over the voxels."""
+    for plane, row, column in np.ndindex(volume.shape):
+        region = labels[plane, row, column]
+        table[region, 1] = volume[plane, row, column]
+        table[region, 2] += 1
+        table[region, 3] += row
+        table[region, 4] += column

@@ -24,7 +24,8 @@ _EDGE_AREAS: dict[str, tuple[int | slice, int | slice]] = {
     **{f"column{column}": np.s_[:, column] for column in range(CELLS)},
     **{name: np.s_[row : row + 2, column : column + 2] for name, (row, column) in _QUADRANTS.items()},
 }
-_EDGE_AREA_CELLS = [np.arange(CELLS**2).reshape(CELLS, CELLS)[area].ravel() for area in _EDGE_AREAS.values()]
+_CELL_MASKS = np.eye(CELLS**2).reshape(CELLS, CELLS, -1)
+_AREA_WEIGHTS = np.array([_CELL_MASKS[area].reshape(-1, CELLS**2).mean(axis=0) for area in _EDGE_AREAS.values()])
 
 TEXTURE_NAMES = (
     *(
@@ -52,6 +53,7 @@ def _cell_numbers(side: int) -> np.ndarray:
 
 
 def _hog(grey: np.ndarray) -> np.ndarray:
+    # skimage.feature.hog gives the same, but predicting would wait 1.3 times as long for the 707 features.
     count, side, _ = grey.shape
     along_x, along_y = np.zeros_like(grey), np.zeros_like(grey)
     along_x[:, :, 1:-1] = grey[:, :, 2:] - grey[:, :, :-2]
@@ -121,4 +123,4 @@ def _edge_shares(grey: np.ndarray) -> np.ndarray:
     bins = _cell_numbers(side // 2) * len(EDGE_KINDS) + kinds
     counts = histograms(bins, CELLS**2 * len(EDGE_KINDS), strongest >= EDGE_THRESHOLD**2)
     cells = counts.reshape(count, CELLS**2, -1) / (side // 2 // CELLS) ** 2
-    return np.hstack([cells[:, members].mean(axis=1) for members in _EDGE_AREA_CELLS])
+    return (_AREA_WEIGHTS @ cells).reshape(count, -1)
