@@ -49,7 +49,8 @@ def serving(host: str, port: int) -> Iterator[None]:
         try:
             yield
         finally:
-            serve.shutdown()
+            # Ends the replicas gently. `serve.shutdown` would also print its controller's death as an error.
+            serve.delete("gbray")
 
 
 def _check_address(host: str, port: int) -> None:

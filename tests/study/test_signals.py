@@ -24,7 +24,8 @@ def stop(arguments, number, is_due, folder):
     scratch, log = folder / ("long" * 20), folder / "log"
     scratch.mkdir()
     environment = os.environ | {"TMPDIR": str(scratch), "GBRAY_CHECKPOINT_SECONDS": "0"}
-    with log.open("w") as file:
+    # A shell's background job ignores Ctrl-C, which the command would inherit.
+    with log.open("w") as file, handled(signal.SIGINT, signal.default_int_handler):
         process = psutil.Popen([GBRAY, *arguments], env=environment, stdout=file, stderr=file, start_new_session=True)
     try:
         deadline = time.monotonic() + 400
@@ -35,7 +36,8 @@ def stop(arguments, number, is_due, folder):
         os.killpg(process.pid, number)
         time.sleep(0.3)
         process.send_signal(number)
-        assert process.wait(120) == 128 + number, log.read_text()
+        # The second signal may come when only the interpreter is left to end. A shell shows both as 128 + number.
+        assert process.wait(120) in (128 + number, -number), log.read_text()
         assert not [child for child in started if is_alive(child)]
     finally:
         with suppress(ProcessLookupError):
@@ -56,15 +58,19 @@ def ray_is_starting(process):
 
 
 @pytest.mark.parametrize(
-    ("number", "moment"), [(signal.SIGTERM, "training"), (signal.SIGHUP, "starting"), (signal.SIGINT, "starting")]
+    ("number", "moment"), [(signal.SIGTERM, "training"), (signal.SIGHUP, "starting"), (signal.SIGINT, "publishing")]
 )
 def test_a_signal_ends_a_study_cleanly(number, moment, manifest, tmp_path):
     def is_training(process):
         return any(tmp_path.glob("store/stages/*/checkpoint-0"))
 
+    def is_publishing(process):
+        return len(list(tmp_path.glob("store/stages/*/record.json"))) == 2 and not process.children()
+
+    params = ENDLESS | {"epochs": 1} if moment == "publishing" else ENDLESS
     name = f"stopped-{number}-{moment}"
-    arguments = ["run", "task=classify", f"name={name}", f"data={manifest}", f"params={json.dumps(ENDLESS)}"]
-    is_due = is_training if moment == "training" else ray_is_starting
+    arguments = ["run", "task=classify", f"name={name}", f"data={manifest}", f"params={json.dumps(params)}"]
+    is_due = {"starting": ray_is_starting, "training": is_training, "publishing": is_publishing}[moment]
     log = stop([*arguments, f"storage={tmp_path}/store"], number, is_due, tmp_path)
     assert log.endswith("the same command resumes the study.\n")
     client = open_client()
@@ -78,7 +84,7 @@ def test_sigterm_ends_the_service_cleanly(free_port, tmp_path, monkeypatch):
 
     monkeypatch.setenv("GBRAY_HOME", str(tmp_path / "home"))
     log = stop(["serve", "--port", str(free_port())], signal.SIGTERM, is_serving, tmp_path)
-    assert log.endswith("starts the service again.\n")
+    assert log.endswith("Ctrl-C ends it)\nStopped. `gbray serve` starts the service again.\n")
 
 
 @contextmanager
