@@ -5,6 +5,7 @@ import os
 import pickle
 import secrets
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
@@ -74,31 +75,21 @@ class Shipment(Generic[T]):
 
 
 class Mailbox(Generic[T]):
-    """Values that the driver leaves for a worker to take by key, where no argument can carry them."""
+    """Values that the driver leaves for a worker to take by key, where no argument can carry them.
+
+    Ray's head keeps them. An actor would be killed with the trials when its node runs out of memory.
+    """
 
     def __init__(self) -> None:
-        # On the driver's node, it is lost only if the driver is.
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        self._actor = ray.remote(num_cpus=0)(_MailboxActor).options(scheduling_strategy=here).remote()
+        self._prefix = f"gbray/mail/{uuid.uuid4().hex}/"
 
     def put(self, key: str, value: T) -> None:
-        ray.get(self._actor.put.remote(key, pickle.dumps(value)))
+        ray_private.share_value(self._prefix + key, pickle.dumps(value))
 
     def take(self, key: str) -> T:
-        return pickle.loads(ray.get(self._actor.take.remote(key)))
-
-
-class _MailboxActor:
-    """Holds bytes, so that it need not import what they are made of."""
-
-    def __init__(self) -> None:
-        self.values: dict[str, bytes] = {}
-
-    def put(self, key: str, value: bytes) -> None:
-        self.values[key] = value
-
-    def take(self, key: str) -> bytes:
-        return self.values.pop(key)
+        content = ray_private.shared_values(self._prefix + key)[self._prefix + key]
+        ray_private.remove_value(self._prefix + key)
+        return pickle.loads(content)
 
 
 def ask_workers(question: Callable[[], T], seconds: float = 10) -> dict[str, T | None]:
