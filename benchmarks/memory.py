@@ -28,7 +28,7 @@ from gbray.data.phantoms import phantom, write_phantoms
 
 TINY = ["task=classify", "params.model=paper-cnn", "params.image_size=96", "params.crop=false", "params.epochs=1"]
 MOST_GROWTH = 0.1
-SETTLING_SECONDS = 7
+SETTLING_SECONDS = 12
 
 
 def megabytes(pid):

@@ -35,7 +35,7 @@ _EXPLANATIONS_NICENESS = 12
 _COUNTED_BY: Any = ("model", "version", "label", "unfamiliar")
 _PRINTABLE = bytes(range(32, 127))
 _LONGEST_TAG = 255
-_TRIM_SECONDS = 5
+_LULL_SECONDS, _MOST_SECONDS_UNTRIMMED = 5, 60
 _STATUS = {InputError: 422, UnknownModelError: 404, UnavailableModelError: 503}
 
 
@@ -65,13 +65,26 @@ class _Replica:
         self._worker = ThreadPoolExecutor(1, initializer=_prepare_thread, initargs=(niceness, _own_cores(spared_cores)))
         self.champions = Champions(self._warm)
         self.champions.follow()
-        threading.Thread(target=_return_free_memory, daemon=True).start()
+        self._last_request = time.monotonic()
+        threading.Thread(target=self._return_free_memory, daemon=True).start()
 
     def _warm(self, model: "Model", image: np.ndarray) -> None:
         """Beyond the one prediction that every new version must pass."""
 
     async def _run(self, batcher: Batcher, upload: Upload, finish: Callable[..., Any]) -> Any:
+        self._last_request = time.monotonic()
         return await batcher.run(Job(self.champions.get(upload.name), upload.image, upload.mask, finish))
+
+    def _return_free_memory(self) -> None:
+        """glibc keeps freed memory for reuse, so a replica would stay as large as its largest request made it."""
+        trimmed = time.monotonic()
+        while True:
+            time.sleep(_LULL_SECONDS)
+            now = time.monotonic()
+            # Seldom under load, as the next batch has to fault all its pages in again.
+            if now - self._last_request > _LULL_SECONDS or now - trimmed > _MOST_SECONDS_UNTRIMMED:
+                ctypes.CDLL(None).malloc_trim(0)
+                trimmed = now
 
 
 class Predictions(_Replica):
@@ -161,13 +174,6 @@ def _prepare_thread(niceness: int, threads: int) -> None:
     os.nice(niceness)
     torch.get_num_threads()  # Its first call in a thread would undo the next line.
     torch.set_num_threads(threads)
-
-
-def _return_free_memory() -> None:
-    """glibc keeps freed memory for reuse, so a replica would stay as large as its largest request made it."""
-    while True:
-        time.sleep(_TRIM_SECONDS)
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 async def _or_refusal(work: Awaitable[Any]) -> Any:
