@@ -81,9 +81,9 @@ def run_search(task, manifest: Path, trials: int, cohort: int):
     settings |= {"resources": {"cpus": CORES / AT_ONCE, "gpus": 0}, "storage": manifest.with_name(name)}
     inputs = gather_inputs(parse_study(read_document(None, [], settings)))
     with TimedLogbook(inputs) as logbook:
-        plan, counts = runner._run_plan(inputs, logbook, str(manifest.with_name("out")), Console(quiet=True))
+        schedule = runner._run_plan(inputs, logbook, str(manifest.with_name("out")), Console(quiet=True))
         logbook.flush()
-    return plan, counts, list(logbook.ends.values())
+    return schedule.plan, schedule.counts, list(logbook.ends.values())
 
 
 def hand_overs(manifest: Path) -> list[float]:
