@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from gbray.study.document import read_document
+from gbray.study.config.document import read_document
 from gbray.training.allocator import ALLOCATOR_SETTINGS
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -12,13 +12,13 @@ import torch
 
 import gbray
 from benchmarks.common import BUILD, breast_study, data_folder, parse_arguments
-from gbray.contract import Job, Verdict
 from gbray.evaluation.comparisons import compare
 from gbray.report.testing import Case, Scorer
-from gbray.study.chains import make_chain
+from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
-from gbray.study.spec import parse_study
-from gbray.study.stages import Record, StageStore
+from gbray.study.planning.chains import make_chain
+from gbray.study.store.stages import Record, StageStore
+from gbray.tasks.contract import Job, Verdict
 
 CHOOSING_SEEDS, SEEDS = 3, 5
 

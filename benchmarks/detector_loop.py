@@ -16,13 +16,13 @@ import numpy as np
 import torch
 
 from benchmarks.common import CORES, breast_study, in_fresh_process, meets, parse_arguments
-from gbray.contract import Job, Weights
 from gbray.data.splits import SplitOptions, Splitter
 from gbray.detect.network import Architecture, build_network
 from gbray.detect.params import DetectParams
 from gbray.detect.predictor import Settings
 from gbray.detect.task import DetectTask
-from gbray.study.spec import parse_study
+from gbray.study.config.spec import parse_study
+from gbray.tasks.contract import Job, Weights
 from gbray.training.weights import load_matching, to_arrays
 
 IMAGE_SIZE = 128

@@ -17,7 +17,7 @@ import yaml
 
 from benchmarks.common import CORES
 from benchmarks.detector_loop import IMAGE_SIZE, Problem
-from gbray.data.images import as_rgb
+from gbray.data.pixels.images import as_rgb
 from gbray.detect import vendor
 from gbray.detect.views import lesion_boxes
 from gbray.training.weights import to_arrays

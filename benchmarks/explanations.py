@@ -16,7 +16,7 @@ import torch
 import gbray
 from benchmarks.common import data_folder, in_fresh_process, meets, parse_arguments
 from benchmarks.models import images_of, model_folder
-from gbray.data.images import read_image
+from gbray.data.pixels.images import read_image
 
 FILLS = {
     "mean": lambda picture: np.full_like(picture, round(picture.mean())),

@@ -11,9 +11,9 @@ import time
 
 from benchmarks.common import CORES, breast_study, in_fresh_process, meets, parse_arguments
 from benchmarks.studies import run_study
-from gbray.contract import Job
+from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
-from gbray.study.spec import parse_study
+from gbray.tasks.contract import Job
 
 EPOCHS = 12
 MOST_ADDED = 0.1

@@ -17,10 +17,10 @@ from sklearn.metrics import roc_auc_score
 from torch import nn
 
 from benchmarks.common import CORES, ROOT, data_folder, in_fresh_process, meets, parse_arguments
-from gbray.contract import Job
 from gbray.data.splits import Splitter
-from gbray.study.document import read_document
-from gbray.study.spec import parse_study
+from gbray.study.config.document import read_document
+from gbray.study.config.spec import parse_study
+from gbray.tasks.contract import Job
 
 EPOCHS = 3
 

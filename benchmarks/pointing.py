@@ -9,8 +9,8 @@ from scipy.stats import spearmanr
 import gbray
 from benchmarks.common import parse_arguments
 from benchmarks.models import images_of, model_folder
-from gbray.contract import Weights
-from gbray.data.images import read_mask
+from gbray.data.pixels.images import read_mask
+from gbray.tasks.contract import Weights
 
 
 def lesion_of(path):

@@ -17,14 +17,15 @@ from rich.console import Console
 
 from benchmarks.common import CORES, meets, parse_arguments
 from gbray.classify.task import ClassifyTask
-from gbray.contract import Fitted, Job, Verdict, Weights
 from gbray.data.phantoms import write_phantoms
-from gbray.study import cluster, runner
-from gbray.study.document import read_document
+from gbray.models.tasks import TASKS
+from gbray.runtime import cluster
+from gbray.study import runner
+from gbray.study.config.document import read_document
+from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
-from gbray.study.logbook import Logbook
-from gbray.study.spec import parse_study
-from gbray.tasks import TASKS
+from gbray.study.tracker import Tracker
+from gbray.tasks.contract import Fitted, Job, Verdict, Weights
 
 AT_ONCE = 4
 EPOCHS = 30
@@ -60,7 +61,7 @@ class ShortStagesTask(InstantTask):
         return super().fit(job)
 
 
-class TimedLogbook(Logbook):
+class TimedLogbook(Tracker):
     """Notes the clocks whenever a stage has ended."""
 
     def __init__(self, inputs):
@@ -80,10 +81,10 @@ def run_search(task, manifest: Path, trials: int, cohort: int):
     settings |= {"params": {"model": "paper-cnn", "crop": False}, "search": {"lr": {"loguniform": [1e-4, 1e-1]}}}
     settings |= {"resources": {"cpus": CORES / AT_ONCE, "gpus": 0}, "storage": manifest.with_name(name)}
     inputs = gather_inputs(parse_study(read_document(None, [], settings)))
-    with TimedLogbook(inputs) as logbook:
-        schedule = runner._run_plan(inputs, logbook, str(manifest.with_name("out")), Console(quiet=True))
-        logbook.flush()
-    return schedule.plan, schedule.counts, list(logbook.ends.values())
+    with TimedLogbook(inputs) as tracker:
+        schedule = runner._run_plan(inputs, tracker, str(manifest.with_name("out")), Console(quiet=True))
+        tracker.flush()
+    return schedule.plan, schedule.counts, list(tracker.ends.values())
 
 
 def hand_overs(manifest: Path) -> list[float]:

@@ -80,7 +80,7 @@ def search(scratch, seed, device):
     from ray.tune.schedulers import ASHAScheduler
     from ray.tune.search.optuna import OptunaSearch
 
-    from gbray.study.cluster import connected
+    from gbray.runtime.cluster import connected
 
     resources = {"cpu": CORES / AT_ONCE, "gpu": (device == "cuda") / AT_ONCE}
     with connected():  # On loopback, and with gbray's allocator settings for its workers too.

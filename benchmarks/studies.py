@@ -7,10 +7,10 @@ from pathlib import Path
 import yaml
 
 from benchmarks.common import BIN, plain_environment
+from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
-from gbray.study.plan import Plan
-from gbray.study.spec import parse_study
-from gbray.study.stages import StageStore
+from gbray.study.planning.plan import Plan
+from gbray.study.store.stages import StageStore
 
 
 def run_study(study, device):

@@ -19,8 +19,8 @@ import gbray
 from benchmarks.common import BIN, meets, parse_arguments, plain_environment
 from benchmarks.models import model_folder
 from benchmarks.service import register, server
-from gbray.data.images import as_rgb, encode_png
 from gbray.data.phantoms import phantom, write_phantoms
+from gbray.data.pixels.images import as_rgb, encode_png
 
 MODELS = {"detector": ("benign", "malignant"), "classifier": ("other", "atresia"), "mil": ("low", "high")}
 SIZES = {"small": 1, "large": 10}

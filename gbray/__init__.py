@@ -3,11 +3,11 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from gbray import environment, signals
-from gbray.errors import InputError, StudyFailedError
+from gbray.core import environment, signals
+from gbray.core.errors import InputError, StudyFailedError
 
 if TYPE_CHECKING:
-    from gbray.model import Model
+    from gbray.models.model import Model
     from gbray.report.summary import Evaluation, Summary
 
 __all__ = ["InputError", "StudyFailedError", "evaluate", "load", "run"]
@@ -23,8 +23,8 @@ def run(*arguments: str | os.PathLike[str], out: str | os.PathLike[str] | None =
     """
     environment.limit_spinning()
     with signals.stoppable("Stopped. Finished stages are kept, and the same command resumes the study."):
-        from gbray.study.document import read_document
-        from gbray.study.spec import parse_study
+        from gbray.study.config.document import read_document
+        from gbray.study.config.spec import parse_study
 
         words = [os.fspath(argument) for argument in arguments]
         file = words.pop(0) if words and ("=" not in words[0] or os.path.isfile(words[0])) else None  # noqa: PTH113
@@ -55,8 +55,8 @@ def evaluate(
     >>> gbray.evaluate("lesions", "other-site/", "data.patient=none").test["map50"]
     """
     environment.limit_spinning()
-    from gbray.external import evaluate_model
-    from gbray.study.document import read_document
+    from gbray.report.evaluation import evaluate_model
+    from gbray.study.config.document import read_document
 
     document = read_document(None, overrides, settings | {"data": data})
     return evaluate_model(load(model), document, os.fspath(out) if out else None)

@@ -22,13 +22,13 @@ for name in [name for name in os.environ if name.startswith(("AWS_", "MLFLOW_", 
 os.environ.update(HF_HUB_OFFLINE="1", AWS_EC2_METADATA_DISABLED="true")
 
 import gbray.tracking  # noqa: E402, F401  (turns MLflow's telemetry off before any test imports it)
-from gbray import storage  # noqa: E402
-from gbray.contract import Job  # noqa: E402
+from gbray.core import storage  # noqa: E402
 from gbray.data.loading import load_dataset  # noqa: E402
 from gbray.data.phantoms import write_phantoms  # noqa: E402
 from gbray.data.source import Source  # noqa: E402
-from gbray.model import Card, Model, Seen  # noqa: E402
-from gbray.tasks import TASKS  # noqa: E402
+from gbray.models.model import Card, Model, Seen  # noqa: E402
+from gbray.models.tasks import TASKS  # noqa: E402
+from gbray.tasks.contract import Job  # noqa: E402
 
 BIN = Path(sys.executable).parent
 MILD = {"mosaic": 0, "scale": 0.3, "rotate": 0, "stretch": 0, "gamma": 0, "brightness": 0.3}

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import gbray
-from gbray.data.images import encode_png, read_image, resize
+from gbray.data.pixels.images import encode_png, read_image, resize
 
 
 @pytest.fixture(scope="module")

@@ -5,11 +5,11 @@ import itertools
 import pytest
 
 import gbray
-from gbray import storage
+from gbray.core import storage
+from gbray.core.storage import swap
 from gbray.data.source import Source
 from gbray.report import folder
 from gbray.report.out import check_study_out, write_failure, write_result
-from gbray.storage import swap
 from gbray.study.checkup import check_data
 
 FIRST = {"summary.json": b"1", "split.csv": b"1", "model/model.json": b"same", "figures/training-a é.png": b"1"}

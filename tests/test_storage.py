@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gbray import storage
-from gbray.storage.outages import OutageError, outlast, waiting
+from gbray.core import storage
+from gbray.core.storage.outages import OutageError, outlast, waiting
 
 
 @pytest.fixture(params=["local", "s3"])

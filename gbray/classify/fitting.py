@@ -12,11 +12,11 @@ from gbray.classify.network import Classifier
 from gbray.classify.params import FitParams
 from gbray.classify.predictor import ClassPredictor, Settings
 from gbray.classify.synthetic import synthetic_images
-from gbray.contract import Fitted, Job, Weights
-from gbray.data.images import resize
+from gbray.data.pixels.images import resize
 from gbray.evaluation import plain
 from gbray.evaluation.classification import Calls, auc
-from gbray.labels import measure_labels, rank_labels
+from gbray.tasks.contract import Fitted, Job, Weights
+from gbray.tasks.labels import measure_labels, rank_labels
 from gbray.training.augment import random_views, recolour, warp
 from gbray.training.device import best_device
 from gbray.training.loop import train
@@ -27,7 +27,7 @@ Labelled = tuple[ImageStack, Tensor]
 """Images and their class numbers."""
 
 
-class ClassifyLesson:
+class ClassifyObjective:
     def __init__(self, train: Labelled, val: Labelled | None, classes: int, params: FitParams) -> None:
         (self.images, self.labels), self.val, self.params = train, val, params
         self.device, self.size = self.images.device, len(self.images)
@@ -81,12 +81,12 @@ def fit_classifier(job: Job) -> Fitted:
     torch.manual_seed(job.seed)
     network = Classifier(settings.architecture, len(names), settings.head, settings.image_size)
     load_matching(network, job.initial.arrays)
-    lesson = ClassifyLesson(on_device(images, labels), val, len(names), params)
-    course = train(network, lesson, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
+    objective = ClassifyObjective(on_device(images, labels), val, len(names), params)
+    history = train(network, objective, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
     weights = Weights(settings.model_dump(), to_arrays(network.state_dict()))
     if not job.val:
-        return Fitted(weights, curves=course.curves)
+        return Fitted(weights, curves=history.curves)
     verdicts = ClassPredictor(job.classes, weights).predict_samples(job.val)
     judged = job.classes, job.val, verdicts, np.ones((1, len(verdicts)))
     figures |= plain(rank_labels(*judged) | measure_labels(*judged))
-    return Fitted(weights, figures["auc"], figures, course.curves, {"epochs": course.best_epoch}, verdicts=verdicts)
+    return Fitted(weights, figures["auc"], figures, history.curves, {"epochs": history.best_epoch}, verdicts=verdicts)

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from gbray.classify.paper_cnn import PaperCNN
 from gbray.classify.params import PAPER_CNN
-from gbray.errors import InputError, suggest
-from gbray.options import Options
+from gbray.core.errors import InputError, suggest
+from gbray.core.options import Options
 from gbray.training.weights import (
     cannot_download,
     check_fit,

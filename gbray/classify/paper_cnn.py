@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 
 SMALLEST_INPUT = 94
 MAP_START, MAP_STRIDE = 38.5, 16

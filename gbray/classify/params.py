@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from gbray.options import Options
+from gbray.core.options import Options
 from gbray.training.params import Augment, LoopParams
 
 PAPER_CNN = "paper-cnn"

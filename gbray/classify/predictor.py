@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from gbray.classify.network import Architecture, Classifier
 from gbray.classify.paper_cnn import MAP_START, MAP_STRIDE, PaperCNN
 from gbray.classify.preprocess import Preprocessing
-from gbray.contract import Classes, Predictor, Verdict, Weights
+from gbray.core.options import parse
 from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions, Explanation
 from gbray.explain.gradcam import class_maps, last_feature_map, tapped
-from gbray.options import parse
+from gbray.tasks.contract import Classes, Predictor, Verdict, Weights
 from gbray.training.device import best_device, place, stack_images
 from gbray.training.weights import to_tensors
 

@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from gbray.classify.params import Equalize
+from gbray.core.options import Options
 from gbray.data.dataset import Sample
-from gbray.data.images import resize
-from gbray.data.scans import Window
-from gbray.options import Options
+from gbray.data.pixels.images import resize
+from gbray.data.pixels.scans import Window
 
 
 class Preprocessing(Options):

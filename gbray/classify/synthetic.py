@@ -9,12 +9,12 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from gbray.classify.dcgan import Gan, generate, make_generator, train_gan
-from gbray.classify.likeness import COLLAPSE_DIVERSITY, diversity, likeness
+from gbray.classify.nearest import COLLAPSE_DIVERSITY, diversity, nearest_images
 from gbray.classify.params import GanStepParams
 from gbray.classify.preprocess import Preprocessing
-from gbray.contract import Classes, Fitted, Job, Weights
 from gbray.data.dataset import Sample
-from gbray.data.images import as_grey, as_pixels, as_rgb
+from gbray.data.pixels.images import as_grey, as_pixels, as_rgb
+from gbray.tasks.contract import Classes, Fitted, Job, Weights
 from gbray.training import checkpoints
 from gbray.training.device import best_device, stack_images
 from gbray.training.weights import to_arrays, to_tensors
@@ -53,10 +53,10 @@ def fit_gans(job: Job) -> Fitted:
     notes = []
     for name, generator, real in zip(names, generators, own, strict=True):
         fakes = generate(generator, _JUDGED, job.seed)
-        made, spread = likeness(fakes, training), diversity(fakes, real)
+        made, spread = nearest_images(fakes, training), diversity(fakes, real)
         found = {"psnr": made.psnr.mean(), "ssim": made.ssim.mean(), "copies": made.is_copy.mean(), "diversity": spread}
         if held_out := [sample for sample in job.val if sample.label == name][:_JUDGED]:
-            yardstick = likeness(_real(settings, held_out), training)
+            yardstick = nearest_images(_real(settings, held_out), training)
             found |= {"real_psnr": yardstick.psnr.mean(), "real_ssim": yardstick.ssim.mean()}
         figures |= {f"gan/{name}/{figure}": float(value) for figure, value in found.items()}
         if spread < COLLAPSE_DIVERSITY:
@@ -78,7 +78,7 @@ def synthetic_images(
     training, images = _real(settings, train), []
     for kind, (name, generator) in enumerate(zip(classes.names, generators, strict=True)):
         fakes = generate(generator, max(1, round(share * sum(sample.label == name for sample in train))), seed + kind)
-        images += [(_as_array(fake), kind) for fake in fakes[~likeness(fakes, training).is_copy]]
+        images += [(_as_array(fake), kind) for fake in fakes[~nearest_images(fakes, training).is_copy]]
     return images
 
 
@@ -88,7 +88,7 @@ def sample_sheet(gans: Weights, classes: Classes, train: Sequence[Sample]) -> np
     training, bands = _real(settings, train), []
     for generator in generators:
         upper, lower = generate(generator, 2 * _SHEET_COLUMNS, 0).chunk(2)
-        rows = (upper, lower, training[likeness(lower, training).nearest])
+        rows = (upper, lower, training[nearest_images(lower, training).nearest])
         band = np.vstack([np.hstack([as_rgb(_as_array(image)) for image in row]) for row in rows])
         bands.append(np.pad(band, ((0, 8), (0, 0), (0, 0)), constant_values=255))
     return np.vstack(bands)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gbray.classify.params import PAPER_CNN, ClassifyParams, FitParams
-from gbray.contract import Classes, Fitted, Job, Origin, Predictor, Step, Weights
 from gbray.data.dataset import DataError, Dataset, Problem, Sample
-from gbray.task import Task, network_in_words
+from gbray.tasks.contract import Classes, Fitted, Job, Origin, Predictor, Step, Weights
+from gbray.tasks.task import Task, network_in_words
 
 _GAN = "gan"
 

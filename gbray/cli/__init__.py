@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import gbray
-from gbray import environment, signals
 from gbray.cli import check, models, store
 from gbray.cli.common import Out, print_table
-from gbray.errors import InputError, StudyFailedError
+from gbray.core import environment, signals
+from gbray.core.errors import InputError, StudyFailedError
 
 if TYPE_CHECKING:
     from gbray.report.summary import Summary
@@ -30,8 +30,8 @@ def demo(
     task: Annotated[Literal["detect", "classify", "mil", "all"], typer.Argument()] = "detect", out: Out = None
 ) -> None:
     """Run a whole study on generated phantoms: of the detector, of another task, or of all three."""
-    from gbray.demo import demo_study, draw_answers, phantom_folder
-    from gbray.tasks import TASKS
+    from gbray.cli.demo import demo_study, draw_answers, phantom_folder
+    from gbray.models.tasks import TASKS
 
     for name in TASKS if task == "all" else [task]:
         summary = gbray.run(out=f"{out}/{name}" if out and task == "all" else out, **demo_study(name))

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gbray.check import Checkup
+    from gbray.study.audit import DataCheck
 
 commands = typer.Typer()
 
@@ -26,15 +26,15 @@ def check(
     """Audit a data set as a study would, and exit with 2 if it has errors. For example: gbray check DATA task=detect"""
     from gbray.study.checkup import check_data
 
-    checkup, files = check_data(data, overrides or [], out)
-    found = checkup.to_dict() | files
-    print(json.dumps(found, indent=1) if as_json else _printable(_as_text(found, checkup)))
-    if count := len(checkup.audit.errors):
+    checked, files = check_data(data, overrides or [], out)
+    found = checked.to_dict() | files
+    print(json.dumps(found, indent=1) if as_json else _printable(_as_text(found, checked)))
+    if count := len(checked.audit.errors):
         sys.stdout.flush()
         raise InputError(f"the data has {count} {'error' if count == 1 else 'errors'}, and cannot be used as it is.")
 
 
-def _as_text(found: dict[str, Any], checkup: "Checkup") -> list[str]:
+def _as_text(found: dict[str, Any], checked: "DataCheck") -> list[str]:
     each = sorted((found["images_by_patient"] or {}).values())
     span = " to ".join(map(str, sorted({*each[:1], *each[-1:]})))
     owners = f"of {len(each)} patients, with {span} each" if each else "with no patient ids"
@@ -44,7 +44,7 @@ def _as_text(found: dict[str, Any], checkup: "Checkup") -> list[str]:
         width = max(len(name) for name in (heading, *found[key]))
         for name, *counts in [("",), (heading, "Images", "Patients", "Boxes"), *rows] if rows else []:
             lines.append(f"{name:{width}}" + "".join(f"{'-' if count is None else count:>10}" for count in counts))
-    for finding, alike in checkup.audit.by_finding:
+    for finding, alike in checked.audit.by_finding:
         lines += ["", *f"{finding.severity.capitalize()}: {finding.message}".split("\n")]
         named, most = [problem for problem in alike if problem.name], _LISTED[finding.severity]
         for problem in named[:most]:

@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 import gbray
-from gbray import signals, storage
 from gbray.cli.common import Out, print_table
-from gbray.errors import InputError
+from gbray.core import signals, storage
+from gbray.core.errors import InputError
 
 commands = typer.Typer()
 

@@ -26,17 +26,17 @@ def store(
     from rich.filesize import decimal
     from rich.table import Table
 
-    from gbray import storage
-    from gbray.study.inventory import Inventory, remove_all
+    from gbray.core import storage
+    from gbray.study.store.usage import StoreUsage, remove_all
 
-    inventory = Inventory(storage.resolve(location) if location else storage.default_root())
-    storage.close_store(inventory.root)
-    unneeded = inventory.unneeded(study or (), older_than)
+    held = StoreUsage(storage.resolve(location) if location else storage.default_root())
+    storage.close_store(held.root)
+    unneeded = held.unneeded(study or (), older_than)
     table = Table("study", "last run", "stages", "size", "used by no other", box=None, pad_edge=False)
-    for row in inventory.usage():
+    for row in held.usage():
         last_run = time.strftime("%Y-%m-%d %H:%M", time.localtime(row.last_run))
         table.add_row(row.study, last_run, str(row.stages), decimal(row.size), decimal(row.own_size))
-    print(f"{inventory.root}: {len(inventory.stages)} stages, {decimal(inventory.size(inventory.stages))}")
+    print(f"{held.root}: {len(held.stages)} stages, {decimal(held.size(held.stages))}")
     if table.rows:
         Console(markup=False, emoji=False, highlight=False, width=400).print(table)
     amount = f"{len(unneeded)} files, {decimal(sum(unneeded.values()))}"

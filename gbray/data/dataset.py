@@ -12,11 +12,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from cachetools import LRUCache, cached
 
-from gbray.data.depth import PER_FILE, Scale
-from gbray.data.images import read_image
-from gbray.data.spool import Spooled
-from gbray.errors import InputError
-from gbray.hashing import hash_values
+from gbray.core.errors import InputError
+from gbray.core.hashing import hash_values
+from gbray.data.pixels.depth import PER_FILE, Scale
+from gbray.data.pixels.images import read_image
+from gbray.data.pixels.spool import Spooled
 
 _DECODED_BYTES = 2**29
 _DECODED_TOGETHER = 4

@@ -2,9 +2,9 @@
 
 from pathlib import Path, PurePosixPath
 
-from gbray import storage
+from gbray.core import storage
+from gbray.core.errors import InputError
 from gbray.data.limits import MAX_FILE_BYTES, MAX_TABLE_BYTES, check_bytes
-from gbray.errors import InputError
 
 
 def read_limited(uri: str, most: int = MAX_FILE_BYTES) -> bytes:

@@ -2,7 +2,7 @@
 
 import zlib
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 
 MAX_PIXELS = 64_000_000
 """In one image, or one frame of a clip."""

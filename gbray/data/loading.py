@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from gbray import storage
+from gbray.core import storage
+from gbray.core.errors import InputError
 from gbray.data import tables
-from gbray.data.copies import tie_copies
+from gbray.data.audit.copies import tie_copies
 from gbray.data.dataset import DataError, Dataset, Problem
-from gbray.data.depth import PER_FILE, Levels, Scale, common_levels
-from gbray.data.formats import list_entries
+from gbray.data.formats.listing import list_entries
 from gbray.data.opening import Opened, Opener
 from gbray.data.patients import lacks_patients, name_patients
+from gbray.data.pixels.depth import PER_FILE, Levels, Scale, common_levels
 from gbray.data.source import NONE, Entry, Source
-from gbray.errors import InputError
 
 _LOCAL_READERS, _S3_READERS = 4, 8
 _LEAST_SHARE_OF_SCALE = 1 / 16

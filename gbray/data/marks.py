@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
+from gbray.core.errors import InputError
 from gbray.data.dataset import Box, Mark
-from gbray.data.images import read_mask, region_boxes, without_specks
-from gbray.data.masks import class_regions, mask_values
-from gbray.data.scans import Scan
+from gbray.data.pixels.images import read_mask, region_boxes, without_specks
+from gbray.data.pixels.masks import class_regions, mask_values
+from gbray.data.pixels.scans import Scan
 from gbray.data.source import LESION, NO_LESION, Entry
-from gbray.errors import InputError
 
 _ROUNDING_PIXELS = 1
 

@@ -6,20 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from gbray import storage
+from gbray.core import storage
+from gbray.core.errors import InputError
+from gbray.core.hashing import hash_bytes
+from gbray.data.audit.fingerprints import thumbnail
+from gbray.data.audit.shortcuts import measure_traits
 from gbray.data.dataset import Problem, Sample, Severity, pack_region
-from gbray.data.depth import PER_FILE, Levels, Scale
 from gbray.data.files import read_limited
-from gbray.data.folders import SKIPPED, has_image_name
-from gbray.data.images import NoPictureError, UnknownFormatError, encode_png
-from gbray.data.likeness import thumbnail
+from gbray.data.formats.folders import SKIPPED, has_image_name
 from gbray.data.marks import Marking
-from gbray.data.scans import DEEP, UNFIT_REGIONS, Scan, is_dicom, read_scan
-from gbray.data.shortcuts import measure_traits
+from gbray.data.pixels.depth import PER_FILE, Levels, Scale
+from gbray.data.pixels.images import NoPictureError, UnknownFormatError, encode_png
+from gbray.data.pixels.scans import DEEP, UNFIT_REGIONS, Scan, is_dicom, read_scan
+from gbray.data.pixels.spool import Spool, SpoolError
 from gbray.data.source import NONE, Entry, Listing, Source
-from gbray.data.spool import Spool, SpoolError
-from gbray.errors import InputError
-from gbray.hashing import hash_bytes
 
 
 @dataclass

@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from gbray.data.images import encode_png
+from gbray.data.pixels.images import encode_png
 from gbray.data.tables import to_csv
 
 LESIONS = ("cyst", "mass")

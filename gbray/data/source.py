@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from gbray.core.errors import InputError
+from gbray.core.options import Options
 from gbray.data.dataset import Box, Problem
-from gbray.data.depth import Levels, Scale
 from gbray.data.limits import MAX_FRAMES
-from gbray.data.masks import parse_mask_value
-from gbray.errors import InputError
-from gbray.options import Options
+from gbray.data.pixels.depth import Levels, Scale
+from gbray.data.pixels.masks import parse_mask_value
 
 NONE = "none"
 LESION, NO_LESION = "lesion", "no lesion"

@@ -7,11 +7,11 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from gbray.data.copies import link_patients
+from gbray.core.errors import InputError
+from gbray.core.hashing import hash_values
+from gbray.core.options import Options
+from gbray.data.audit.copies import link_patients
 from gbray.data.dataset import DataError, Dataset, Problem
-from gbray.errors import InputError
-from gbray.hashing import hash_values
-from gbray.options import Options
 
 Sides = dict[str, dict[str, str]]
 """For each draw, the side that each patient fell on. Keeping it keeps them there when the data changes."""

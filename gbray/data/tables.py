@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from gbray.core.errors import InputError, suggest
 from gbray.data.limits import MAX_TABLE_BYTES, check_bytes
-from gbray.errors import InputError, suggest
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 MOST_TITLE_ROWS = 20

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gbray.contract import Classes, Detection, Verdict
 from gbray.detect import vendor
 from gbray.detect.network import score_cells
 from gbray.detect.scoring import candidates
@@ -18,6 +17,7 @@ from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions, Explanation
 from gbray.explain.gradcam import class_maps, tapped
 from gbray.explain.regions import Subject, explain
+from gbray.tasks.contract import Classes, Detection, Verdict
 from gbray.training.device import as_input, stack_images
 
 _MOST_DETECTIONS = 10

@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
-from gbray.contract import Fitted, Job, Weights
-from gbray.detect.lesson import DetectLesson, Shelf
 from gbray.detect.network import Architecture, build_network, freeze
+from gbray.detect.objective import DetectObjective, ScaledFrames
 from gbray.detect.params import FULL, StepParams
 from gbray.detect.predictor import Detector, Settings
 from gbray.detect.scoring import calibrate, decide, measure, rank
 from gbray.detect.views import frames
 from gbray.evaluation import plain
+from gbray.tasks.contract import Fitted, Job, Weights
 from gbray.training.device import best_device
 from gbray.training.loop import train
 from gbray.training.weights import load_matching, to_arrays
@@ -26,14 +26,14 @@ def fit_stage(job: Job) -> Fitted:
 
     device = best_device()
     zoom = params.view, job.seed, params.jitter, params.replay
-    shelf = Shelf.of(lambda: frames(job.train, names, *zoom), params, device)
-    val_shelf = Shelf.of(lambda: frames(job.val, names, params.view, 0), params, device) if job.val else None
-    lesson = DetectLesson(shelf, val_shelf, len(names), params)
-    course = train(network, lesson, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
+    train_frames = ScaledFrames.of(lambda: frames(job.train, names, *zoom), params, device)
+    val_frames = ScaledFrames.of(lambda: frames(job.val, names, params.view, 0), params, device) if job.val else None
+    objective = DetectObjective(train_frames, val_frames, len(names), params)
+    history = train(network, objective, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
     settings = params.model_dump(include=set(Settings.model_fields)) | {"architecture": start.settings["architecture"]}
     weights = Weights(settings, to_arrays(network.state_dict()))
     if not job.val:
-        return Fitted(weights, curves=course.curves)
+        return Fitted(weights, curves=history.curves)
 
     raw = Detector(job.classes, weights).predict_samples(job.val)
     calibration = calibrate(job.classes, job.val, raw, None)
@@ -41,6 +41,6 @@ def fit_stage(job: Job) -> Fitted:
     once = np.ones((1, len(raw)))
     val = plain(rank(job.classes, job.val, raw, once) | measure(job.classes, job.val, verdicts, once))
     if params.view != FULL:
-        val["diagnostic_zoom_map50"] = course.curves[course.best_epoch - 1]["val_map50"]
+        val["diagnostic_zoom_map50"] = history.curves[history.best_epoch - 1]["val_map50"]
     score = val.get("diagnostic_zoom_map50", val["map50"])
-    return Fitted(weights, score, val, course.curves, {"epochs": course.best_epoch}, verdicts=raw)
+    return Fitted(weights, score, val, history.curves, {"epochs": history.best_epoch}, verdicts=raw)

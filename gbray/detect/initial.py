@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gbray import storage
-from gbray.contract import Weights
+from gbray.core import storage
+from gbray.core.errors import InputError, suggest
 from gbray.detect import vendor
 from gbray.detect.network import Architecture, build_network
-from gbray.errors import InputError, suggest
+from gbray.tasks.contract import Weights
 from gbray.training.weights import (
     cannot_download,
     check_fit,

@@ -10,9 +10,9 @@ from pydantic import model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gbray.core.errors import InputError
+from gbray.core.options import Options
 from gbray.detect import vendor
-from gbray.errors import InputError
-from gbray.options import Options
 
 _STRIDES = (8, 16, 32)
 _NECK_WIDTH = 64

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from gbray.errors import suggest
-from gbray.options import Options
+from gbray.core.errors import suggest
+from gbray.core.options import Options
 from gbray.training.params import Augment, LoopParams
 
 FULL = "full"
@@ -25,7 +25,7 @@ class DetectAugment(Augment):
     """A stage's last epochs, which have no mosaic."""
 
 
-class Stage(Options):
+class CurriculumStep(Options):
     """A curriculum stage. What it leaves out comes from the parameters around it."""
 
     view: str
@@ -80,6 +80,6 @@ class DetectParams(FitParams, ZoomParams):
     model: str = "mobilenetv3_large_100"
     weights: str = "pretrained"
     init: str | None = None
-    curriculum: tuple[Stage, ...] = Field((Stage(view=FULL),), min_length=1)
+    curriculum: tuple[CurriculumStep, ...] = Field((CurriculumStep(view=FULL),), min_length=1)
     zoom_scale: float = Field(0.75, gt=0, le=1)
     """A zoom stage's input, as a share of `image_size`, unless it sets its own."""

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from gbray.contract import Classes, Predictor, Verdict, Weights
+from gbray.core.options import Options, parse
 from gbray.detect.network import Architecture, build_network, find_boxes
 from gbray.detect.scoring import judge
 from gbray.detect.views import Placement
 from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions, Explanation
-from gbray.options import Options, parse
+from gbray.tasks.contract import Classes, Predictor, Verdict, Weights
 from gbray.training.device import as_input, best_device, place, stack_images
 from gbray.training.weights import to_tensors
 

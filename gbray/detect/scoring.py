@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gbray.contract import Classes, Detection, Verdict
 from gbray.data.dataset import Sample
 from gbray.detect.views import lesion_boxes
 from gbray.evaluation import Metrics, ratio
@@ -22,6 +21,7 @@ from gbray.evaluation.detection import (
     ranking_metrics,
     threshold_metrics,
 )
+from gbray.tasks.contract import Classes, Detection, Verdict
 
 
 def candidates(verdict: Verdict) -> np.ndarray:

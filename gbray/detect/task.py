@@ -6,19 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gbray.contract import Classes, Fitted, Job, Origin, Predictor, Step, Verdict, Weights
+from gbray.core.errors import InputError
 from gbray.data.dataset import DataError, Dataset, Problem, Sample
 from gbray.detect import scoring
 from gbray.detect.params import FULL, DetectParams, FitParams, ZoomParams
 from gbray.detect.views import lesion_boxes
-from gbray.errors import InputError
 from gbray.evaluation import Metrics
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.chance import Chance, chance_map50
 from gbray.evaluation.charts import Chart
 from gbray.evaluation.classification import confusion
 from gbray.evaluation.detection import merge_classes
-from gbray.task import Task, choose_positive, network_in_words
+from gbray.tasks.contract import Classes, Fitted, Job, Origin, Predictor, Step, Verdict, Weights
+from gbray.tasks.task import Task, choose_positive, network_in_words
 
 
 class DetectTask(Task[DetectParams]):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbray.data.dataset import Sample, decode
-from gbray.data.images import resize
+from gbray.data.pixels.images import resize
 from gbray.detect.params import FULL
 
 _LEAST_VISIBLE_SHARE = 0.2

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from pydantic import Field
 
-from gbray.options import Options
+from gbray.core.options import Options
 
 _SMALLEST = 1e-15
 _PRIOR_WEIGHT = 0.1

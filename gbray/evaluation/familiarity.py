@@ -7,8 +7,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from gbray.data.images import as_rgb, resize
-from gbray.options import Options
+from gbray.core.options import Options
+from gbray.data.pixels.images import as_rgb, resize
 
 FALSE_ALARM_RATE = 0.05
 _FEWEST_SCORES = math.ceil(1 / FALSE_ALARM_RATE) - 1

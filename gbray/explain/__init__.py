@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from gbray.data.images import as_rgb
-from gbray.data.scans import Window
-from gbray.options import Options
+from gbray.core.options import Options
+from gbray.data.pixels.images import as_rgb
+from gbray.data.pixels.scans import Window
 
 RANDOM_DRAWS = 19
 _MOST_RANDOM_RIVALS = 1

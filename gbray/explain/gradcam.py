@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from lime.lime_base import LimeBase
 from skimage.segmentation import slic
 from sklearn.linear_model import Lasso
 
-from gbray.data.images import resize
-from gbray.data.scans import Window
+from gbray.data.pixels.images import resize
+from gbray.data.pixels.scans import Window
 from gbray.explain import RANDOM_DRAWS, ExplainOptions, Explanation, Faithfulness, Region, normalised
 
 _SEGMENTS = 60

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from gbray.core.errors import InputError
 from gbray.data.source import NONE, Columns
 from gbray.data.tables import find_column, plain_heading, require_column
-from gbray.errors import InputError
 
 _NUMBERED = r"( ?(ids?|no\.?|nr|num|number|name|code|idx|index))?"
 _HEADINGS = {

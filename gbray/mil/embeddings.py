@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 from gbray.training.device import as_input, best_device, place
 from gbray.training.weights import check_fit, check_timm_name, load_matching, make_timm, timm_weights, to_arrays
 

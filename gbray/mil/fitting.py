@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from gbray.contract import Fitted, Job, Verdict, Weights
-from gbray.data.copies import link_patients
+from gbray.data.audit.copies import link_patients
 from gbray.evaluation import mean_over_folds, plain
 from gbray.evaluation.classification import Calls, auc, classification_metrics
 from gbray.mil.features import fit_palette
@@ -13,6 +12,7 @@ from gbray.mil.params import PAPER, Instances
 from gbray.mil.predictor import METHOD, REDUCER, bag_members, joined
 from gbray.mil.reduction import BagReducer
 from gbray.mil.search import inner_folds, search_grid
+from gbray.tasks.contract import Fitted, Job, Verdict, Weights
 
 _POOLED = "Each image was given its patient's verdict, so the figures by image do not describe single frames."
 

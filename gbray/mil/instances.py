@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gbray.data.dataset import Sample
-from gbray.data.images import as_rgb
+from gbray.data.pixels.images import as_rgb
 from gbray.mil.features import fixed_features, patch_features
 from gbray.mil.params import PAPER, PIXELS, Instances
 from gbray.mil.patches import cut_patches, patch_corners

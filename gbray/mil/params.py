@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from gbray.errors import InputError, suggest
-from gbray.options import Options
+from gbray.core.errors import InputError, suggest
+from gbray.core.options import Options
 
 PAPER = "paper"
 TABLE = "table"

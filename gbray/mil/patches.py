@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 
 
 def patch_corners(region: np.ndarray, size: int = 64, overlap: float = 0.5) -> np.ndarray:

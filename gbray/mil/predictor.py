@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gbray.contract import Classes, Predictor, Verdict, Weights
+from gbray.core.errors import InputError
+from gbray.core.options import parse
 from gbray.data.dataset import Sample
-from gbray.data.depth import PER_FILE, Scale
-from gbray.data.scans import Scan
-from gbray.errors import InputError
+from gbray.data.pixels.depth import PER_FILE, Scale
+from gbray.data.pixels.scans import Scan
 from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions, Explanation
 from gbray.mil.explaining import explain_patches
@@ -19,7 +19,7 @@ from gbray.mil.methods import make_method
 from gbray.mil.params import PIXELS, TABLE, Instances
 from gbray.mil.reduction import BagReducer
 from gbray.mil.tables import read_bag
-from gbray.options import parse
+from gbray.tasks.contract import Classes, Predictor, Verdict, Weights
 
 REDUCER, METHOD = "reducer.", "method."
 

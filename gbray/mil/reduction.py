@@ -9,7 +9,7 @@ from sklearn.base import TransformerMixin
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 from gbray.mil.methods.bags import Bags
 from gbray.mil.methods.base import ArrayEstimator
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid, StratifiedGroupKFold
 
-from gbray.errors import InputError, suggest
+from gbray.core.errors import InputError, suggest
 from gbray.mil.methods.bags import Bags
 
 Grid = Mapping[str, Sequence[Any]]

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import issparse
 
+from gbray.core.errors import InputError
+from gbray.core.hashing import hash_bytes
 from gbray.data import tables
 from gbray.data.dataset import Dataset, Problem, Sample
-from gbray.data.folders import has_image_name
-from gbray.data.matlab import read_mat
+from gbray.data.formats.folders import has_image_name
+from gbray.data.formats.matlab import read_mat
 from gbray.data.source import NONE, Columns, Source, side_named
-from gbray.errors import InputError
-from gbray.hashing import hash_bytes
 from gbray.mil.columns import find_roles, is_id_column, may_name_patients, names_label_and_bag
 
 TEXT_SUFFIXES = (*tables.SUFFIXES, ".txt")

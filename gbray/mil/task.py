@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gbray import storage
-from gbray.contract import Classes, Fitted, Job, Origin, Predictor, Step, Weights
+from gbray.core import storage
+from gbray.core.errors import InputError
 from gbray.data.dataset import Dataset, Sample
 from gbray.data.files import read_source
 from gbray.data.source import Source
-from gbray.errors import InputError
 from gbray.mil.params import PAPER, PIXELS, TABLE, Instances, MilParams
-from gbray.task import Task, network_in_words
+from gbray.tasks.contract import Classes, Fitted, Job, Origin, Predictor, Step, Weights
+from gbray.tasks.task import Task, network_in_words
 
 _REDUCTION = "reduction"
 _NO_NETWORK = (PAPER, PIXELS, TABLE)

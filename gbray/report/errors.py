@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from gbray.contract import Verdict
 from gbray.data.dataset import Sample
-from gbray.data.images import as_rgb, encode_png, resize
-from gbray.model import Model
+from gbray.data.pixels.images import as_rgb, encode_png, resize
+from gbray.models.model import Model
+from gbray.tasks.contract import Verdict
 
 MOST_ERRORS = 6
 _SIDE = 320

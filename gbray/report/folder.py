@@ -10,10 +10,10 @@ from fnmatch import fnmatchcase
 from itertools import count
 from typing import Literal
 
-from gbray import storage
-from gbray.errors import InputError
-from gbray.hashing import hash_values
-from gbray.storage.swap import digest, digest_of, recover, swap
+from gbray.core import storage
+from gbray.core.errors import InputError
+from gbray.core.hashing import hash_values
+from gbray.core.storage.swap import digest, digest_of, recover, swap
 
 Kind = Literal["study", "evaluation", "check", "failure"]
 """A failure is what a command that gave no result says about the cause."""

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from gbray import storage
+from gbray.core import storage
+from gbray.core.errors import InputError
 from gbray.data.dataset import DataError
 from gbray.data.source import Source
 from gbray.data.tables import to_csv
-from gbray.errors import InputError
 from gbray.report import folder
 from gbray.report.folder import USUAL_FILES, Kind
 

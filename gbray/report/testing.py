@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gbray.contract import Classes, Verdict
 from gbray.data.dataset import Dataset, Sample
 from gbray.data.tables import to_csv
 from gbray.evaluation import Metrics, mean_over_folds
 from gbray.evaluation.charts import Chart, mean_chart
 from gbray.evaluation.intervals import Resampling
-from gbray.labels import has_patient_labels
 from gbray.report.summary import Confusion, Figures, Fold, Site
-from gbray.task import Task
+from gbray.tasks.contract import Classes, Verdict
+from gbray.tasks.labels import has_patient_labels
+from gbray.tasks.task import Task
 
 K = TypeVar("K")
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 
 KEY_VARIABLE = "GBRAY_API_KEY"
 MAX_UPLOAD_BYTES = 256 * 2**20

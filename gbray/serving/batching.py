@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gbray.data.scans import Scan
+from gbray.data.pixels.scans import Scan
 
 if TYPE_CHECKING:
-    from gbray.contract import Verdict
-    from gbray.model import Model
+    from gbray.models.model import Model
+    from gbray.tasks.contract import Verdict
 
 BATCH_PIXELS = 16_000_000
 """A batch ends with the frame that reaches this."""

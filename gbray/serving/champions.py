@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from gbray.model import Model
+    from gbray.models.model import Model
 
 _POLL_SECONDS = 2
 _RETRY_SECONDS = 30

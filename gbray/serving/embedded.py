@@ -5,8 +5,8 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gbray import environment, signals
-from gbray.errors import InputError, StudyFailedError
+from gbray.core import environment, signals
+from gbray.core.errors import InputError, StudyFailedError
 from gbray.serving.access import MAX_MESSAGE_BYTES, check_exposure
 from gbray.tracking.store import open_client
 
@@ -33,8 +33,8 @@ def serving(host: str, port: int) -> Iterator[None]:
 
     from ray import serve
 
+    from gbray.runtime.cluster import connected
     from gbray.serving.app import application
-    from gbray.study.cluster import connected
 
     with environment.variables(_SETTINGS), connected():
         # Serve would announce its proxy's address, and not the service's.

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from torch.nn.modules.module import register_module_forward_pre_hook
 
-from gbray.contract import Verdict
-from gbray.data.scans import Scan
-from gbray.model import Model
-from gbray.prediction import Explained
+from gbray.data.pixels.scans import Scan
+from gbray.models.model import Model
+from gbray.models.prediction import Explained
 from gbray.serving.batching import Job
+from gbray.tasks.contract import Verdict
 
 
 def explain_job(job: Job, scan: Scan, region: np.ndarray | None, options: dict[str, Any]) -> Explained:

@@ -13,11 +13,11 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, Field, ValidationError
 
-from gbray import storage
+from gbray.core import storage
+from gbray.core.options import Options
+from gbray.core.storage.outages import OutageError
 from gbray.data.tables import to_csv
-from gbray.options import Options
-from gbray.storage.outages import OutageError
-from gbray.study.inventory import default_root
+from gbray.study.store.usage import default_root
 
 _FORMAT_VERSION = 1
 _COLUMNS = ("time", "model", "version", "image_sha256", "agree", "prediction", "label", "note")

@@ -7,8 +7,8 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartParser
 from starlette.requests import Request
 
-from gbray.errors import InputError
-from gbray.options import Options, OptionsT, parse
+from gbray.core.errors import InputError
+from gbray.core.options import Options, OptionsT, parse
 from gbray.serving.access import MAX_UPLOAD_BYTES
 
 # Starlette would write larger uploads to a temporary file.

@@ -17,15 +17,15 @@ import numpy as np
 import ray
 from ray.serve import metrics
 
-from gbray.data.scans import Scan
-from gbray.errors import InputError
-from gbray.hashing import hash_bytes
+from gbray.core.errors import InputError
+from gbray.core.hashing import hash_bytes
+from gbray.data.pixels.scans import Scan
 from gbray.serving.batching import Batcher, Job
 from gbray.serving.champions import Champions, UnavailableModelError, UnknownModelError
 from gbray.serving.network import listen_on_own_address
 
 if TYPE_CHECKING:
-    from gbray.model import Model
+    from gbray.models.model import Model
 
 _LARGEST_BATCH = 16
 # An explanation costs as much as dozens of frames, so among those a clip gets longer turns.
@@ -115,8 +115,8 @@ class Predictions(_Replica):
 
     async def preview(self, image: bytes, frame: int) -> tuple[bytes, int] | Refusal:
         """The frame as PNG, and the number of frames."""
-        from gbray.data.images import encode_png
-        from gbray.data.scans import read_scan
+        from gbray.data.pixels.images import encode_png
+        from gbray.data.pixels.scans import read_scan
 
         def draw() -> tuple[bytes, int]:
             frames = read_scan(image).frames

@@ -15,9 +15,9 @@ from ray.serve.exceptions import BackPressureError
 from ray.serve.handle import DeploymentHandle
 from starlette.staticfiles import StaticFiles
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
+from gbray.core.options import Options
 from gbray.explain import ExplainOptions
-from gbray.options import Options
 from gbray.serving import feedback
 from gbray.serving.access import CHALLENGE, Guard, has_key
 from gbray.serving.forms import describe_form, read_form

@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gbray import storage
-from gbray.check import Checkup, collecting, examine, load_usable
-from gbray.data.audit import Audit
+from gbray.core import storage
+from gbray.core.errors import InputError
+from gbray.core.hashing import hash_bytes
+from gbray.data.audit.contact_sheet import contact_sheet
+from gbray.data.audit.findings import Audit
 from gbray.data.dataset import Dataset, Problem
-from gbray.data.images import encode_png
-from gbray.data.sheet import contact_sheet
-from gbray.data.yolo import is_yolo
-from gbray.errors import InputError
-from gbray.hashing import hash_bytes
+from gbray.data.formats.yolo import is_yolo
+from gbray.data.pixels.images import encode_png
+from gbray.models.tasks import TASKS
 from gbray.report.out import place_for_check, write_result, writing_to
-from gbray.study.document import read_document
-from gbray.study.spec import Study, parse_study
-from gbray.tasks import TASKS
+from gbray.study.audit import DataCheck, collecting, examine, load_usable
+from gbray.study.config.document import read_document
+from gbray.study.config.spec import Study, parse_study
 
 _FILES = {"table": "audit.csv", "contact_sheet": "contact-sheet.png"}
 
 
-def check_data(data: str, overrides: Sequence[str], out: str | None) -> tuple[Checkup, dict[str, str | None]]:
+def check_data(data: str, overrides: Sequence[str], out: str | None) -> tuple[DataCheck, dict[str, str | None]]:
     """The audit, and where its files are. Without a task, that of a classifier, or a detector if there is one class."""
     path = storage.resolve(data.removeprefix("data="))
     if path.lower().endswith((".yaml", ".yml")) and storage.exists(path) and not is_yolo(path):
@@ -33,19 +33,19 @@ def check_data(data: str, overrides: Sequence[str], out: str | None) -> tuple[Ch
         dataset, errors = load_usable(study.method, study.data)
     except InputError as error:
         dataset, errors = Dataset((), has_patients=False), [Problem(str(error))]
-    checkup = (audit_study if "task" in document else _audit_for_any_task)(study, dataset, errors)
+    checked = (audit_study if "task" in document else _audit_for_any_task)(study, dataset, errors)
     pictured = [sample for sample in dataset.samples if sample.features is None]
     files: dict[str, str | None] = {key: f"{folder}/{name}" for key, name in _FILES.items()}
-    contents = {_FILES["table"]: checkup.audit.table()}
+    contents = {_FILES["table"]: checked.audit.table()}
     sheet = encode_png(contact_sheet(pictured)) if pictured else b""
     if sheet:
         contents[_FILES["contact_sheet"]] = sheet
     with writing_to(folder):
         write_result(folder, "check", contents, key=hash_bytes(sheet))
-    return checkup, files if pictured else files | {"contact_sheet": None}
+    return checked, files if pictured else files | {"contact_sheet": None}
 
 
-def audit_study(study: Study, dataset: Dataset, errors: list[Problem]) -> Checkup:
+def audit_study(study: Study, dataset: Dataset, errors: list[Problem]) -> DataCheck:
     """`errors` are those of loading."""
     errors = list(errors)
     # A fine-tuned model brings parameters of its own, which are not known until it is loaded.
@@ -56,16 +56,16 @@ def audit_study(study: Study, dataset: Dataset, errors: list[Problem]) -> Checku
     return examine(study.method, dataset, list(dict.fromkeys(errors)), study.positive, study.split)
 
 
-def _audit_for_any_task(study: Study, dataset: Dataset, errors: list[Problem]) -> Checkup:
+def _audit_for_any_task(study: Study, dataset: Dataset, errors: list[Problem]) -> DataCheck:
     has_marks, detect = any(sample.marks for sample in dataset.samples), TASKS["detect"]
     if has_marks and len({sample.label for sample in dataset.samples}) == 1:
         return examine(detect, dataset, errors, study.positive, study.split)
-    checkup, faults = examine(study.method, dataset, errors, study.positive, study.split), list[Problem]()
+    checked, faults = examine(study.method, dataset, errors, study.positive, study.split), list[Problem]()
     if has_marks:
         with collecting(faults):
             detect.classes(dataset, None)
     warnings = [fault._replace(cause=f"for task=detect, {fault.cause}", severity="warning") for fault in faults]
-    return replace(checkup, audit=Audit((*checkup.audit.problems, *warnings)))
+    return replace(checked, audit=Audit((*checked.audit.problems, *warnings)))
 
 
 def _folder(study: Study, out: str | None) -> str:

@@ -7,22 +7,22 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from gbray import storage
-from gbray.check import load_usable, split_options, too_few_patients
-from gbray.contract import Classes, Origin, Weights
-from gbray.data.audit import Audit
+from gbray.core import storage
+from gbray.core.errors import InputError
+from gbray.core.hashing import hash_values
+from gbray.data.audit.findings import Audit
 from gbray.data.dataset import DataError, Dataset
-from gbray.data.depth import Levels
+from gbray.data.pixels.depth import Levels
 from gbray.data.source import Source
 from gbray.data.splits import Sides, Split, Splitter
-from gbray.errors import InputError
 from gbray.evaluation.calibration import Calibration
-from gbray.hashing import hash_values
-from gbray.model import Card, Model, Seen
+from gbray.models.model import Card, Model, Seen
+from gbray.study.audit import load_usable, split_options, too_few_patients
 from gbray.study.checkup import audit_study
-from gbray.study.document import flatten, without_folder
-from gbray.study.spec import Study
-from gbray.study.stages import code_key
+from gbray.study.config.document import flatten, without_folder
+from gbray.study.config.spec import Study
+from gbray.study.store.stages import code_key
+from gbray.tasks.contract import Classes, Origin, Weights
 from gbray.tracking.locate import load_model
 
 
@@ -82,10 +82,10 @@ def gather_inputs(study: Study) -> Inputs:
     given = [params for arm in study.arms for params in _reachable(study, arm)]
     references = {task.origin(params).init for params in given}
     inherited = {reference: _model_to_tune(reference, study.task) for reference in references if reference}
-    checkup = audit_study(study, *load_usable(task, _source(study, inherited)))
-    if checkup.audit.errors:
-        raise DataError(checkup.audit.errors)
-    dataset = checkup.dataset
+    checked = audit_study(study, *load_usable(task, _source(study, inherited)))
+    if checked.audit.errors:
+        raise DataError(checked.audit.errors)
+    dataset = checked.dataset
     classes = task.classes(dataset, study.positive).model_copy(update={"patient_rule": study.patient_rule})
     used = [_as_used(study, params, dataset, inherited) for params in given]
     origins = {task.origin(params) for params in used}
@@ -94,7 +94,7 @@ def gather_inputs(study: Study) -> Inputs:
         task.check(params, initial[task.origin(params)])
     seen = set[int]().union(*(model.card.seen.among(dataset.samples) for model in inherited.values()))
     splits = _draw_splits(study, dataset, classes, seen)
-    return Inputs(study, dataset, classes, initial, inherited, splits, seen, checkup.audit)
+    return Inputs(study, dataset, classes, initial, inherited, splits, seen, checked.audit)
 
 
 def _as_used(study: Study, params: Any, dataset: Dataset, inherited: dict[str, Model]) -> Any:

@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from gbray.study.schedule import Schedule
+from gbray.study.planning.schedule import Schedule
 
 _SECONDS_BETWEEN_LINES = 20
 _SECONDS_BETWEEN_LOOKS = 0.5

@@ -7,23 +7,23 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from rich.console import Console
 
-from gbray import storage
-from gbray.errors import InputError, StudyFailedError
+from gbray.core import storage
+from gbray.core.errors import InputError, StudyFailedError
+from gbray.core.storage.outages import OutageError, waiting
 from gbray.report.out import check_study_out, naming_problems, write_failure
 from gbray.report.summary import Summary
-from gbray.storage.outages import OutageError, waiting
-from gbray.study import checks
-from gbray.study.faults import SetupError, is_full
+from gbray.runtime.faults import SetupError, is_full
+from gbray.study import preflight
+from gbray.study.config.spec import Study
 from gbray.study.inputs import Inputs, gather_inputs, storage_root
-from gbray.study.inventory import Claim
-from gbray.study.logbook import Logbook
-from gbray.study.plan import Plan
+from gbray.study.planning.plan import Plan
+from gbray.study.planning.schedule import Schedule
 from gbray.study.progress import Progress
-from gbray.study.publish import FAILURES, failures_text, publish
-from gbray.study.schedule import Schedule
-from gbray.study.spec import Study
-from gbray.study.stages import DamagedStageError, StageStore, code_key
-from gbray.study.worker import Workbench
+from gbray.study.reporting.publish import FAILURES, failures_text, publish
+from gbray.study.store.stages import DamagedStageError, StageStore, code_key
+from gbray.study.store.usage import Claim
+from gbray.study.tracker import Tracker
+from gbray.study.worker import StageWorker
 from gbray.tracking.store import check_tracking, single_requests
 
 _MOST_REPAIRS = 100
@@ -48,30 +48,30 @@ def run_study(study: Study, out: str | None) -> Summary:
         console.print(_describe(inputs), *warnings, sep="\n")
         # Two drivers of the very same study would both create its MLflow runs.
         stack.enter_context(storage.locked(inputs.key, lambda: console.print(_WAITING_FOR_TWIN)))
-        logbook = stack.enter_context(Logbook(inputs))
-        console.print(f"Trials in MLflow (gbray ui): {logbook.run.address}\nResults go to {out}")
+        tracker = stack.enter_context(Tracker(inputs))
+        console.print(f"Trials in MLflow (gbray ui): {tracker.run.address}\nResults go to {out}")
         for _ in range(_MOST_REPAIRS):
             try:
-                schedule = _run_plan(inputs, logbook, out, console)
-                logbook.flush()
-                return publish(schedule, logbook, out)
+                schedule = _run_plan(inputs, tracker, out, console)
+                tracker.flush()
+                return publish(schedule, tracker, out)
             except DamagedStageError as error:
                 console.print(f"{error} It runs again.")
         raise SetupError("The study's storage keeps losing stages.")
 
 
 def _check_setup(study: Study, out: str | None, stack: ExitStack) -> None:
-    checks.checkpoint_seconds()
-    checks.check_storage(storage_root(study))
+    preflight.checkpoint_seconds()
+    preflight.check_storage(storage_root(study))
     storage.close_store(storage_root(study))
     if out:
         check_study_out(out, study.data)
     check_tracking()
     if os.environ.get("RAY_ADDRESS") or ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
-        from gbray.study import cluster
+        from gbray.runtime import cluster
 
         stack.enter_context(cluster.connected())
-        checks.check_cluster(study, storage_root(study))
+        preflight.check_cluster(study, storage_root(study))
 
 
 @contextmanager
@@ -106,13 +106,13 @@ def _describe(inputs: Inputs) -> str:
     )
 
 
-def _run_plan(inputs: Inputs, logbook: Logbook, out: str, console: Console) -> Schedule:
+def _run_plan(inputs: Inputs, tracker: Tracker, out: str, console: Console) -> Schedule:
     plan, progress = Plan(inputs, StageStore(storage_root(inputs.study))), Progress(console)
     claim = Claim(plan.store.root, inputs.study.title, inputs.key)
 
     def on_change(schedule: Schedule) -> None:
         progress.update(schedule)
-        logbook.update(plan)
+        tracker.update(plan)
         if claim.is_due:
             claim.write([*plan.records, *plan.wanted])
 
@@ -125,7 +125,7 @@ def _run_plan(inputs: Inputs, logbook: Logbook, out: str, console: Console) -> S
                     on_change(schedule)
                     _execute(inputs, schedule, console)
         finally:
-            logbook.update(plan)
+            tracker.update(plan)
             # A study that is ending badly must not wait for its storage again, nor hide its first error.
             with waiting(plan.outcome is not None), suppress(*(() if plan.outcome else (OSError, InputError))):
                 claim.write([*plan.records, *plan.wanted])
@@ -138,23 +138,23 @@ def _run_plan(inputs: Inputs, logbook: Logbook, out: str, console: Console) -> S
 
 def _execute(inputs: Inputs, schedule: Schedule, console: Console) -> None:
     # Imported here because a study whose stages are all stored needs no Ray.
-    from gbray.study import cluster
-    from gbray.study.dispatch import Dispatcher
-    from gbray.study.folds import run_folds
-    from gbray.study.resources import fit_share, possible_nodes
+    from gbray.runtime import cluster
+    from gbray.runtime.dispatch import Dispatcher
+    from gbray.runtime.ray_tasks import run_folds
+    from gbray.runtime.resources import fit_share, possible_nodes
 
     study, store = inputs.study, schedule.plan.store
     initial = {weights.key: weights for weights in inputs.initial.values()}
     task = study.task, study.method, code_key(study.task)
-    bench = Workbench(*task, inputs.dataset, inputs.classes, initial, store, checks.checkpoint_seconds())
+    worker = StageWorker(*task, inputs.dataset, inputs.classes, initial, store, preflight.checkpoint_seconds())
     with cluster.connected():
         share = fit_share(study.resources, possible_nodes(), schedule.plan.width(), study.method.trains_networks)
         each = f"{share.workers} workers, each with " if share.workers > 1 else ""
         console.print(f"Up to {share.at_once} at once, each with {each}{share.cpus:g} CPUs and {share.gpus:g} GPUs.")
         with Dispatcher(schedule, share) as dispatcher:
             if study.method.trains_networks:
-                from gbray.study.trials import run_trials
+                from gbray.runtime.tune_trials import run_trials
 
-                run_trials(dispatcher, bench)
+                run_trials(dispatcher, worker)
             else:
-                run_folds(dispatcher, bench)
+                run_folds(dispatcher, worker)

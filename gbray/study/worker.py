@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gbray.contract import Classes, Job, Monitor, Weights
+from gbray.core.storage.outages import OutageError, waiting
 from gbray.data.dataset import Dataset, Sample
-from gbray.storage.outages import OutageError, waiting
-from gbray.study.faults import SetupError
-from gbray.study.stages import Checkpoint, DamagedStageError, Record, Stage, StageStore, code_key
-from gbray.task import Task
+from gbray.runtime.faults import SetupError
+from gbray.study.store.stages import Checkpoint, DamagedStageError, Record, Stage, StageStore, code_key
+from gbray.tasks.contract import Classes, Job, Monitor, Weights
+from gbray.tasks.task import Task
 
 _MOST_TIME_SPENT_SAVING = 0.1
 
@@ -22,7 +22,7 @@ Report = Callable[[dict[str, float]], None]
 
 
 @dataclass(frozen=True)
-class Workbench:
+class StageWorker:
     """What all of a study's stages share. Ray's object store brings it to each node once."""
 
     task_name: str
@@ -41,9 +41,9 @@ class _OvertakenError(Exception):
 
 
 class _StageMonitor(Monitor):
-    def __init__(self, bench: Workbench, key: str, report: Report, leads: bool) -> None:
-        self.store, self.key, self.send, self.leads = bench.store, key, report, leads
-        self.interval = bench.checkpoint_seconds
+    def __init__(self, worker: StageWorker, key: str, report: Report, leads: bool) -> None:
+        self.store, self.key, self.send, self.leads = worker.store, key, report, leads
+        self.interval = worker.checkpoint_seconds
         self.started, self.due = time.time(), time.monotonic() + self.interval
         self.checkpoints, self.earlier_seconds = 0, 0.0
 
@@ -78,43 +78,43 @@ class _StageMonitor(Monitor):
         return checkpoint.content
 
 
-def is_finished(stage: Stage, bench: Workbench) -> bool:
+def is_finished(stage: Stage, worker: StageWorker) -> bool:
     """Another study may have finished it while it was queued."""
     with _storing():
-        return bench.store.record(stage.key) is not None
+        return worker.store.record(stage.key) is not None
 
 
 def run_stage(
-    stage: Stage, bench: Workbench, report: Report, leads: bool = True, features: Sequence[np.ndarray] = ()
+    stage: Stage, worker: StageWorker, report: Report, leads: bool = True, features: Sequence[np.ndarray] = ()
 ) -> None:
     """Compute the stage and commit it. Of data-parallel workers, only the one that `leads` stores anything.
 
     `features` holds an array for each sample, if the stage has a description.
     """
-    if code_key(bench.task_name) != bench.code:
+    if code_key(worker.task_name) != worker.code:
         raise SetupError(f"{socket.gethostname()} has another version of gbray or its libraries than the driver.")
 
     def take(indices: Sequence[int]) -> list[Sample]:
         if stage.description is None:
-            return bench.dataset.take(indices)
-        return [replace(bench.dataset.samples[index], features=features[index]) for index in indices]
+            return worker.dataset.take(indices)
+        return [replace(worker.dataset.samples[index], features=features[index]) for index in indices]
 
     with _storing():
-        parent = bench.store.weights(stage.parent) if stage.parent else None
-    bench.task.warm_up()
-    monitor = _StageMonitor(bench, stage.key, report, leads)
+        parent = worker.store.weights(stage.parent) if stage.parent else None
+    worker.task.warm_up()
+    monitor = _StageMonitor(worker, stage.key, report, leads)
     found: dict[str, Any]
     if parent and stage.test:
-        verdicts = bench.task.predictor(bench.classes, parent).predict_samples(take(stage.test))
+        verdicts = worker.task.predictor(worker.classes, parent).predict_samples(take(stage.test))
         weights, found = Weights({}), {"verdicts": [asdict(verdict) for verdict in verdicts]}
     else:
-        given = take(stage.train), take(stage.val), bench.initial[stage.initial], parent, stage.settled
-        fitted = bench.task.fit(Job(stage.step, stage.seed, bench.classes, *given, monitor))
+        given = take(stage.train), take(stage.val), worker.initial[stage.initial], parent, stage.settled
+        fitted = worker.task.fit(Job(stage.step, stage.seed, worker.classes, *given, monitor))
         weights, found = fitted.weights, {name: value for name, value in vars(fitted).items() if name != "weights"}
     if leads:
         found |= {"node": socket.gethostname(), "resumed": monitor.earlier_seconds > 0}
         with _storing():
-            bench.store.commit(stage.key, Record(monitor.started, monitor.seconds, weights.settings, **found), weights)
+            worker.store.commit(stage.key, Record(monitor.started, monitor.seconds, weights.settings, **found), weights)
 
 
 @contextmanager

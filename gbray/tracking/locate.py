@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from gbray import storage
-from gbray.errors import InputError
-from gbray.model import CARD_FILE, Model
+from gbray.core import storage
+from gbray.core.errors import InputError
+from gbray.models.model import CARD_FILE, Model
 
 
 def load_model(reference: str) -> Model:

@@ -7,7 +7,7 @@ import pandas as pd
 from mlflow.models import ModelSignature
 from mlflow.types.schema import Array, ColSpec, DataType, Map, Object, Property, Schema
 
-from gbray.model import Model
+from gbray.models.model import Model
 
 _BATCH = 32
 

@@ -14,9 +14,9 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 import gbray
-from gbray.errors import InputError, suggest
-from gbray.model import Model
-from gbray.tasks import TASKS
+from gbray.core.errors import InputError, suggest
+from gbray.models.model import Model
+from gbray.models.tasks import TASKS
 from gbray.tracking import pyfunc
 from gbray.tracking.store import open_client
 

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from gbray import storage
+from gbray.core import storage
 
 _SECONDS_FOR_LOCK = 60
 _OWNERS_OF_FILES = (("runs", "artifact_uri"), ("logged_models", "artifact_location"))

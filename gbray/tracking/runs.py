@@ -12,8 +12,8 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from gbray.errors import InputError
-from gbray.model import Model
+from gbray.core.errors import InputError
+from gbray.models.model import Model
 from gbray.report.summary import Summary
 from gbray.tracking import views
 from gbray.tracking.registry import register

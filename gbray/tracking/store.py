@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
 from urllib.parse import urlsplit
 
-from gbray import storage
-from gbray.errors import InputError
-from gbray.storage.outages import OutageError, outlast
+from gbray.core import storage
+from gbray.core.errors import InputError
+from gbray.core.storage.outages import OutageError, outlast
 from gbray.tracking.relocation import relocate
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from gbray.contract import Monitor
+from gbray.tasks.contract import Monitor
 from gbray.training import workers
 
 Part = nn.Module | torch.optim.Optimizer

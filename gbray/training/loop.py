@@ -9,7 +9,7 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from gbray.contract import Monitor
+from gbray.tasks.contract import Monitor
 from gbray.training import checkpoints, workers
 from gbray.training.depthwise import speed_up_depthwise
 from gbray.training.device import mixed_precision, place
@@ -20,7 +20,7 @@ _FINAL_LR_SHARE = 0.01
 _LARGEST_GRADIENT_NORM = 10.0
 
 
-class Lesson(Protocol):
+class Objective(Protocol):
     """What a task gives the loop."""
 
     device: torch.device
@@ -38,7 +38,7 @@ class Lesson(Protocol):
 
 
 @dataclass
-class Course:
+class History:
     """How training went."""
 
     curves: list[dict[str, float]] = field(default_factory=list)
@@ -47,10 +47,15 @@ class Course:
 
 
 def train(
-    network: nn.Module, lesson: Lesson, params: LoopParams, seed: int, monitor: Monitor, stop_after: int | None = None
-) -> Course:
+    network: nn.Module,
+    objective: Objective,
+    params: LoopParams,
+    seed: int,
+    monitor: Monitor,
+    stop_after: int | None = None,
+) -> History:
     """Train, and leave the network in eval mode with its best epoch's weights, or its last without validation."""
-    place(network, lesson.device)
+    place(network, objective.device)
     speed_up_depthwise(network)
     speed_up_pointwise(network)
     optimizer = make_optimizer(network, params)
@@ -58,21 +63,21 @@ def train(
     moving = [_moving_tensors(network), _moving_tensors(averaged)]
     best = copy.deepcopy(averaged)
     parts: list[checkpoints.Part] = [network, averaged, best, optimizer]
-    course = Course(**checkpoints.resume(monitor, parts))
-    for epoch in range(len(course.curves), min(stop_after or params.epochs, params.epochs)):
-        if params.patience and epoch - course.best_epoch >= params.patience:
+    history = History(**checkpoints.resume(monitor, parts))
+    for epoch in range(len(history.curves), min(stop_after or params.epochs, params.epochs)):
+        if params.patience and epoch - history.best_epoch >= params.patience:
             break
         started = time.perf_counter()
         generator = seed_epoch(seed, epoch)
         totals: dict[str, Tensor] = {}
         _set_training(network)
-        batches = even_batches(lesson.size, params.batch_size, generator)
+        batches = even_batches(objective.size, params.batch_size, generator)
         steps = len(batches)
         for step, indices in enumerate(batches):
             done = epoch * steps + step
             for group in optimizer.param_groups:
                 group["lr"] = params.lr * _lr_share(done, steps, params)
-            figures = _update(network, optimizer, lesson, lesson.draw(indices, generator, epoch), params)
+            figures = _update(network, optimizer, objective, objective.draw(indices, generator, epoch), params)
             totals = {name: totals.get(name, 0) + value / steps for name, value in figures.items()}
             if params.average_weights:
                 # The average spans about the last tenth of the steps so far, whatever the run's length.
@@ -82,20 +87,20 @@ def train(
             workers.add_up([buffer for buffer in module.buffers() if buffer.is_floating_point()], mean=True)
         if not totals["loss"].isfinite():
             raise FloatingPointError(f"the loss is not finite in epoch {epoch + 1}; lower the learning rate")
-        with torch.no_grad(), mixed_precision(lesson.device, params.precision):
-            scores = workers.leaders(lesson.validate(averaged.eval()))
+        with torch.no_grad(), mixed_precision(objective.device, params.precision):
+            scores = workers.leaders(objective.validate(averaged.eval()))
         fitness = scores.pop("fitness", -math.inf)
-        if fitness > course.best_fitness or not scores:
-            course.best_epoch, course.best_fitness = epoch + 1, fitness
+        if fitness > history.best_fitness or not scores:
+            history.best_epoch, history.best_fitness = epoch + 1, fitness
             best.load_state_dict(averaged.state_dict())
         point = {f"train_{name}": float(value) for name, value in totals.items()}
         point |= {f"val_{name}": value for name, value in scores.items()}
-        course.curves.append(point | {"epoch_seconds": time.perf_counter() - started})
-        monitor.report((epoch + 1) / params.epochs, course.curves[-1])
-        checkpoints.offer(monitor, parts, vars(course))
+        history.curves.append(point | {"epoch_seconds": time.perf_counter() - started})
+        monitor.report((epoch + 1) / params.epochs, history.curves[-1])
+        checkpoints.offer(monitor, parts, vars(history))
     network.load_state_dict(best.state_dict())
     network.eval()
-    return course
+    return history
 
 
 def even_batches(size: int, batch_size: int, generator: torch.Generator) -> tuple[Tensor, ...]:
@@ -136,13 +141,13 @@ def _set_training(network: nn.Module) -> None:
 def _update(
     network: nn.Module,
     optimizer: torch.optim.Optimizer,
-    lesson: Lesson,
+    objective: Objective,
     batch: tuple[Tensor, Tensor],
     params: LoopParams,
 ) -> dict[str, Tensor]:
     (inputs, targets), weight = workers.own_share(batch)
-    with mixed_precision(lesson.device, params.precision):
-        figures = {name: value * weight for name, value in lesson.loss(network, inputs, targets).items()}
+    with mixed_precision(objective.device, params.precision):
+        figures = {name: value * weight for name, value in objective.loss(network, inputs, targets).items()}
     optimizer.zero_grad()
     figures["loss"].backward()
     learned = [tensor for group in optimizer.param_groups for tensor in group["params"]]

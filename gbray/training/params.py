@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from gbray.options import Options
+from gbray.core.options import Options
 
 
 class LoopParams(Options):

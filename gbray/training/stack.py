@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gbray.data.spool import Spool
+from gbray.data.pixels.spool import Spool
 from gbray.training.device import stack_images
 
 _MOST_HOST_BYTES = 2**28

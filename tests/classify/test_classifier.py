@@ -4,15 +4,15 @@ import timm
 import torch
 import torchvision
 
-from gbray.classify.fitting import ClassifyLesson
+from gbray.classify.fitting import ClassifyObjective
 from gbray.classify.network import Classifier, check_input_size, find_architecture, initial_arrays
 from gbray.classify.paper_cnn import PaperCNN
 from gbray.classify.params import ClassifyParams
 from gbray.classify.preprocess import Preprocessing
 from gbray.classify.task import ClassifyTask
-from gbray.contract import Job
+from gbray.core.errors import InputError
 from gbray.data.dataset import DataError, Dataset
-from gbray.errors import InputError
+from gbray.tasks.contract import Job
 from gbray.training.stack import ImageStack
 from gbray.training.weights import load_matching
 
@@ -84,10 +84,10 @@ def test_preprocessing_crops_scales_and_equalises():
 
 def test_balanced_weights_give_each_class_the_same_total():
     labels = torch.tensor([0, 0, 0, 1])
-    lesson = ClassifyLesson(
+    objective = ClassifyObjective(
         (ImageStack(np.zeros((4, 8, 8), np.uint8), torch.device("cpu")), labels), None, 2, ClassifyParams()
     )
-    assert lesson.class_weights.tolist() == pytest.approx([2 / 3, 2])
+    assert objective.class_weights.tolist() == pytest.approx([2 / 3, 2])
 
 
 @pytest.mark.parametrize("model", ["paper-cnn", "squeezenet1_1"])

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from gbray.classify import fitting, synthetic
-from gbray.classify.likeness import diversity, likeness
+from gbray.classify.nearest import diversity, nearest_images
 from gbray.classify.params import ClassifyParams
 from gbray.classify.task import ClassifyTask
-from gbray.contract import Job, Weights
+from gbray.tasks.contract import Job, Weights
 
 TASK = ClassifyTask()
 PARAMS = {"model": "paper-cnn", "image_size": 96, "crop": False, "epochs": 1, "synthetic": 0.5, "equalize": "none"}
@@ -53,7 +53,7 @@ def test_synthetic_images_join_training_alone(jobs, gans, monkeypatch):
     TASK.fit(replace(job, parent=None))
     mixed, real = lessons
     assert mixed.size - real.size == fitted.val["gan/images_used"] == pytest.approx(20, abs=2)
-    assert torch.equal(*(next(lesson.val[0].batches(99)) for lesson in lessons))
+    assert torch.equal(*(next(objective.val[0].batches(99)) for objective in lessons))
     assert len(mixed.val[0]) == len(job.val)
 
 
@@ -77,6 +77,6 @@ def test_a_collapsed_gan_is_reported_and_gives_no_images(jobs, monkeypatch):
 
 def test_likeness_and_diversity_worked_by_hand():
     training = torch.randint(200, (40, 1, 16, 16), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    found = likeness(training[3:4] + 10, training)
+    found = nearest_images(training[3:4] + 10, training)
     assert (found.nearest[0], found.psnr[0]) == (3, pytest.approx(20 * np.log10(25.5)))
     assert diversity(training // 2, training) == pytest.approx(0.5, abs=0.01)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from gbray.classify.params import ClassifyParams
 from gbray.classify.task import ClassifyTask
-from gbray.contract import Job, Monitor
+from gbray.tasks.contract import Job, Monitor
 
 
 class Keeper(Monitor):

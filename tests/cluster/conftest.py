@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from gbray import storage
+from gbray.core import storage
 
 from .lab import BUCKET, Lab
 from .studies import SEARCH, course_of

@@ -9,7 +9,7 @@ import uuid
 import requests
 import yaml
 
-from gbray import storage
+from gbray.core import storage
 
 from .machines import ADDRESSES, HOME, REPOSITORY, Machine, Program, make_network
 

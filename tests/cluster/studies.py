@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 import gbray
-from gbray import storage
-from gbray.study.stages import StageStore
+from gbray.core import storage
+from gbray.study.store.stages import StageStore
 from gbray.tracking.store import open_client
 
 from .lab import BUCKET

@@ -6,7 +6,7 @@ import pytest
 import requests
 
 import gbray
-from gbray import storage
+from gbray.core import storage
 from gbray.tracking.store import open_client
 
 from .lab import BUCKET, S3_DISK

@@ -10,7 +10,7 @@ import requests
 import yaml
 
 import gbray
-from gbray import storage
+from gbray.core import storage
 from gbray.data.tables import to_csv
 
 from .lab import BUCKET, WORKERS

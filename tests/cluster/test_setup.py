@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import requests
 
-from gbray import storage
+from gbray.core import storage
 from gbray.tracking.store import open_client
 
 from .lab import BUCKET

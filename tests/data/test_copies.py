@@ -1,7 +1,7 @@
 import numpy as np
 
-from gbray.data import likeness
-from gbray.data.copies import copy_groups, tie_copies
+from gbray.data.audit import fingerprints
+from gbray.data.audit.copies import copy_groups, tie_copies
 from gbray.data.dataset import Sample
 
 
@@ -16,7 +16,7 @@ def near_copies(count):
 
 
 def test_hundreds_of_near_copies_form_one_group_without_comparing_every_pair(monkeypatch):
-    compared, middles = [], likeness._middles
+    compared, middles = [], fingerprints._middles
     monkeypatch.setattr(likeness, "_middles", lambda grains: compared.append(len(grains)) or middles(grains))
     samples = near_copies(600)
     groups = copy_groups(tie_copies(samples)[0])

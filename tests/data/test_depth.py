@@ -11,16 +11,16 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 import gbray
+from gbray.core.errors import InputError
 from gbray.data.dataset import DataError
-from gbray.data.images import read_image
 from gbray.data.loading import load_dataset
-from gbray.data.scans import read_scan
+from gbray.data.pixels.images import read_image
+from gbray.data.pixels.scans import read_scan
 from gbray.data.source import Source
-from gbray.errors import InputError
 from gbray.evaluation.calibration import Calibration
-from gbray.model import Model
+from gbray.models.model import Model
+from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
-from gbray.study.spec import parse_study
 
 DIM = np.random.default_rng(0).integers(0, 1000, (40, 50)).astype(np.uint16)
 

@@ -7,12 +7,12 @@ import pytest
 from pydicom import uid
 from pydicom.pixels import apply_color_lut, convert_color_space
 
+from gbray.core.errors import InputError
 from gbray.data.dataset import DataError
-from gbray.data.images import encode_png, read_image
 from gbray.data.loading import load_dataset
-from gbray.data.scans import read_scan
+from gbray.data.pixels.images import encode_png, read_image
+from gbray.data.pixels.scans import read_scan
 from gbray.data.source import Source
-from gbray.errors import InputError
 
 SHIPPED = Path(pydicom.__file__).parent / "data/test_files"
 RANDOM = np.random.default_rng(0)

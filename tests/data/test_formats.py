@@ -9,15 +9,15 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 
-from gbray import storage
+from gbray.core import storage
+from gbray.core.errors import InputError
 from gbray.data import files
 from gbray.data.dataset import DataError
-from gbray.data.images import encode_png
 from gbray.data.limits import MAX_FILE_BYTES
 from gbray.data.loading import load_dataset
+from gbray.data.pixels.images import encode_png
 from gbray.data.source import Source
-from gbray.errors import InputError
-from gbray.tasks import TASKS
+from gbray.models.tasks import TASKS
 
 NAMES = ["cyst", "mass"]
 

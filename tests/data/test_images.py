@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gbray.data.images import read_image, read_mask, region_boxes
-from gbray.errors import InputError
+from gbray.core.errors import InputError
+from gbray.data.pixels.images import read_image, read_mask, region_boxes
 
 GREY = np.arange(48 * 64).reshape(48, 64).astype(np.uint8)
 REGION = np.zeros((48, 64), bool)

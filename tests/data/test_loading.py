@@ -4,12 +4,12 @@ import openpyxl
 import pytest
 from PIL import Image
 
-from gbray import storage
+from gbray.core import storage
+from gbray.core.errors import InputError
 from gbray.data.dataset import DataError
 from gbray.data.loading import load_dataset
 from gbray.data.source import Source
 from gbray.data.tables import to_csv
-from gbray.errors import InputError
 
 FORMS = {
     "semicolons": lambda text: text.replace(",", ";"),

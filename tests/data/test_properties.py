@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gbray.data.images import region_boxes
-from gbray.data.manifest import read_manifest
+from gbray.core.errors import InputError
+from gbray.data.formats.manifest import read_manifest
 from gbray.data.marks import Marking
-from gbray.data.scans import Scan
+from gbray.data.pixels.images import region_boxes
+from gbray.data.pixels.scans import Scan
 from gbray.data.source import Columns, Entry
 from gbray.detect.views import Frame, Placement, zoom
-from gbray.errors import InputError
 
 seeded = settings(max_examples=100, deadline=None, derandomize=True)
 text = st.text("aZé猫07 ,;|\"'=()[]\n", min_size=1, max_size=8).map(str.strip).filter(bool)

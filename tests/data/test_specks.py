@@ -5,8 +5,8 @@ import shutil
 import numpy as np
 
 from gbray.classify.preprocess import Preprocessing
-from gbray.data.images import encode_png, read_mask
 from gbray.data.loading import load_dataset
+from gbray.data.pixels.images import encode_png, read_mask
 from gbray.data.source import Source
 
 

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gbray.data.copies import fingerprints, link_patients, matches_any, tie_copies
+from gbray.core.errors import InputError
+from gbray.data.audit.copies import fingerprints, link_patients, matches_any, tie_copies
+from gbray.data.audit.fingerprints import thumbnail
 from gbray.data.dataset import DataError, Dataset, Sample
-from gbray.data.images import resize
-from gbray.data.likeness import thumbnail
+from gbray.data.pixels.images import resize
 from gbray.data.splits import SplitOptions, Splitter
-from gbray.errors import InputError
 
 
 def people(labels, images=1, **columns):

@@ -8,14 +8,14 @@ import openpyxl
 import pytest
 from PIL import Image
 
-from gbray import storage
-from gbray.data.copies import link_patients
-from gbray.data.images import encode_png, read_image, read_mask
+from gbray.core import storage
+from gbray.core.errors import InputError
+from gbray.data.audit.copies import link_patients
+from gbray.data.formats.manifest import read_manifest
 from gbray.data.loading import load_dataset
-from gbray.data.manifest import read_manifest
+from gbray.data.pixels.images import encode_png, read_image, read_mask
 from gbray.data.source import Columns, Source
-from gbray.errors import InputError
-from gbray.model import Seen
+from gbray.models.model import Seen
 from gbray.report.page import render
 from gbray.study.checkup import check_data
 

@@ -6,7 +6,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from gbray.contract import Classes, Job, Weights
+from gbray.core.errors import InputError
 from gbray.data.dataset import DataError
 from gbray.data.loading import load_dataset
 from gbray.data.source import Source
@@ -16,9 +16,9 @@ from gbray.detect.network import Architecture, build_network, detection_loss, fi
 from gbray.detect.params import DetectParams
 from gbray.detect.predictor import Detector
 from gbray.detect.task import DetectTask
-from gbray.errors import InputError
 from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions
+from gbray.tasks.contract import Classes, Job, Weights
 from gbray.training.weights import to_arrays
 
 TASK = DetectTask()

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from gbray.data.images import region_boxes
-from gbray.detect.lesson import DetectLesson, Shelf
+from gbray.data.pixels.images import region_boxes
+from gbray.detect.objective import DetectObjective, ScaledFrames
 from gbray.detect.params import StepParams
 from gbray.detect.views import Frame, Placement, frames, zoom
 
@@ -52,8 +52,8 @@ def test_augmented_boxes_stay_on_their_lesions(mosaic):
     )
     augment = {"mosaic": mosaic, "rotate": 30, "stretch": 0.2, "brightness": 0}
     params = StepParams(view="full", image_size=128, augment=augment)
-    lesson = DetectLesson(Shelf.of(lambda: [ellipse] * 16, params, torch.device("cpu")), None, 1, params)
-    images, targets = lesson.draw(torch.arange(16), torch.Generator().manual_seed(0), 0)
+    objective = DetectObjective(ScaledFrames.of(lambda: [ellipse] * 16, params, torch.device("cpu")), None, 1, params)
+    images, targets = objective.draw(torch.arange(16), torch.Generator().manual_seed(0), 0)
     inside = 0
     for image, rows in zip(images, targets, strict=True):
         for box in (rows[rows[:, 4] == 0, :4] * 128).round().int().tolist():

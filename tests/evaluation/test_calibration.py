@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from gbray.contract import Classes, Verdict
 from gbray.data.dataset import Sample
 from gbray.evaluation.calibration import Calibration, fit_calibration, threshold_for
-from gbray.labels import calibrate_labels, decide_label
+from gbray.tasks.contract import Classes, Verdict
+from gbray.tasks.labels import calibrate_labels, decide_label
 
 
 def test_a_known_distortion_is_undone():

@@ -7,14 +7,14 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from gbray.contract import Classes, Verdict
 from gbray.data.dataset import Dataset, Sample
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.chance import chance_auc
+from gbray.models.tasks import TASKS
 from gbray.report.testing import Case, Scorer
-from gbray.study.flaws import find_flaws
-from gbray.task import choose_positive
-from gbray.tasks import TASKS
+from gbray.study.reporting.flaws import find_flaws
+from gbray.tasks.contract import Classes, Verdict
+from gbray.tasks.task import choose_positive
 
 TASK = TASKS["classify"]
 

@@ -6,9 +6,9 @@ from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 
 from gbray.classify.network import Classifier, find_architecture
 from gbray.classify.predictor import ClassPredictor
-from gbray.contract import Classes, Weights
 from gbray.data.phantoms import phantom
 from gbray.explain import normalised
+from gbray.tasks.contract import Classes, Weights
 from gbray.training.weights import to_arrays
 
 PICTURE = phantom("mass", np.random.default_rng(0), 128, 128)[0]

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from gbray import InputError
-from gbray.data.images import encode_png, read_image
 from gbray.data.phantoms import phantom
-from gbray.data.scans import Scan
+from gbray.data.pixels.images import encode_png, read_image
+from gbray.data.pixels.scans import Scan
 from gbray.evaluation.calibration import Calibration
 
 

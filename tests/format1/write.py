@@ -10,9 +10,9 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+from gbray.data.images import encode_png
 
 import gbray
-from gbray.data.images import encode_png
 from gbray.data.phantoms import LESIONS, phantom
 from gbray.serving import feedback
 

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 from gbray.mil.features import FEATURE_NAMES, fit_palette, fixed_features, palette_features, patch_features
 
 NOISE = np.random.default_rng(0).integers(0, 256, (20, 64, 64, 3), np.uint8)

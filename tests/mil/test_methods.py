@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.pipeline import Pipeline
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 from gbray.mil.methods import METHODS, make_method
 from gbray.mil.methods.bags import Bags
 from gbray.mil.reduction import BagReducer

@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 from gbray.mil.methods import make_method
 from gbray.mil.methods.kernels import kernel_matrix
 from gbray.mil.methods.mixture import fit_mixture

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 from gbray.mil.patches import cut_patches, patch_corners
 
 

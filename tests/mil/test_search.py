@@ -3,7 +3,7 @@ import pytest
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import Pipeline
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 from gbray.mil.methods import METHODS, make_method, mi_vbgmm, svm
 from gbray.mil.reduction import BagReducer
 from gbray.mil.search import inner_folds, search_grid

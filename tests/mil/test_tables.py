@@ -7,9 +7,9 @@ import pytest
 from scipy.io import savemat
 from scipy.sparse import csc_matrix
 
+from gbray.core.errors import InputError
 from gbray.data.source import Source
 from gbray.data.splits import SplitOptions, Splitter
-from gbray.errors import InputError
 from gbray.mil.tables import read_bag_table
 from gbray.mil.task import MilTask
 

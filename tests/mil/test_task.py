@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gbray.contract import Job
+from gbray.core.errors import InputError
+from gbray.core.options import parse
 from gbray.data.dataset import Dataset
 from gbray.data.source import Source
-from gbray.errors import InputError
 from gbray.mil.params import MilParams
 from gbray.mil.task import MilTask
-from gbray.options import parse
+from gbray.tasks.contract import Job
 
 TASK = MilTask()
 

@@ -9,8 +9,8 @@ from threading import Event
 import numpy as np
 import pytest
 
-from gbray.data.images import encode_png
-from gbray.errors import InputError
+from gbray.core.errors import InputError
+from gbray.data.pixels.images import encode_png
 from gbray.serving import batching
 from gbray.serving.batching import Batcher, Job
 from gbray.serving.explaining import explain_job

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from gbray.data.images import read_mask, region_boxes
+from gbray.data.pixels.images import read_mask, region_boxes
 
 expect.set_options(timeout=60_000)
 

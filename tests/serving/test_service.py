@@ -27,8 +27,8 @@ import requests
 from PIL import Image
 from urllib3 import encode_multipart_formdata
 
-from gbray.contract import Weights
-from gbray.data.images import encode_png, read_image
+from gbray.data.pixels.images import encode_png, read_image
+from gbray.tasks.contract import Weights
 
 CLIENTS = Path(__file__).parents[2] / "serve"
 FORMAT_1_ENTRY = (Path(__file__).parent / "feedback-format-1.json").read_text()

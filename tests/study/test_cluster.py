@@ -13,10 +13,10 @@ import pytest
 import ray
 
 import gbray
-from gbray import storage
-from gbray.data.images import encode_png, read_image
-from gbray.study import cluster
-from gbray.study.stages import StageStore
+from gbray.core import storage
+from gbray.data.pixels.images import encode_png, read_image
+from gbray.runtime import cluster
+from gbray.study.store.stages import StageStore
 from gbray.tracking.store import open_client
 
 RAY = Path(sys.executable).with_name("ray")

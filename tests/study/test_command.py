@@ -17,7 +17,7 @@ import requests
 import yaml
 
 import gbray
-from gbray.data.images import read_image
+from gbray.data.pixels.images import read_image
 from gbray.tracking.store import open_client, tracking_uri
 
 GBRAY = Path(sys.executable).with_name("gbray")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from gbray.errors import InputError
-from gbray.study.document import read_document
-from gbray.study.spec import parse_study
+from gbray.core.errors import InputError
+from gbray.study.config.document import read_document
+from gbray.study.config.spec import parse_study
 
 SEARCH = "task: detect\ndata: scans\nsearch: {lr: {uniform: [0.1, 0.2]}, augment.scale: [0.1, 0.5]}"
 DOUBLING = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 28))

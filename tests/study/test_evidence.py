@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gbray
-from gbray.study import cluster
+from gbray.runtime import cluster
 from gbray.tracking.store import open_client
 
 ARMS = {"blind": {"variance": 0.01}, "sound": {}, "twin": {"grid": {"C": 0.1}}}

@@ -1,8 +1,8 @@
 import pytest
 
 from gbray.classify.network import Classifier, find_architecture
+from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
-from gbray.study.spec import parse_study
 
 
 def test_every_combination_of_searched_values_has_its_initial_weights(edit_manifest):

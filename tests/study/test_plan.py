@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gbray import storage
-from gbray.contract import Weights
-from gbray.errors import StudyFailedError
-from gbray.study.dispatch import fair_share
-from gbray.study.document import read_document
-from gbray.study.faults import LOST_NODE, Failure, SetupError
+from gbray.core import storage
+from gbray.core.errors import StudyFailedError
+from gbray.runtime.dispatch import fair_share
+from gbray.runtime.faults import LOST_NODE, Failure, SetupError
+from gbray.study.config.document import read_document
+from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
-from gbray.study.plan import Plan
-from gbray.study.schedule import Schedule
-from gbray.study.spec import parse_study
-from gbray.study.stages import Checkpoint, DamagedStageError, Record, StageStore
+from gbray.study.planning.plan import Plan
+from gbray.study.planning.schedule import Schedule
+from gbray.study.store.stages import Checkpoint, DamagedStageError, Record, StageStore
+from gbray.tasks.contract import Weights
 
 SEARCH = {"search": {"lr": {"loguniform": [1e-4, 1e-1]}}, "trials": 12, "cohort": 4, "seeds": 3}
 CURRICULUM = {"curriculum": ["zoom2", "zoom3", "full"]}

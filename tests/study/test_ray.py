@@ -12,18 +12,18 @@ import psutil
 import pytest
 import ray
 
-from gbray import environment
-from gbray.study import cluster, ray_private
-from gbray.study.dispatch import Dispatcher
-from gbray.study.document import read_document
+from gbray.core import environment
+from gbray.runtime import cluster, ray_private
+from gbray.runtime.dispatch import Dispatcher
+from gbray.runtime.resources import Share
+from gbray.runtime.tune_trials import run_trials
+from gbray.study.config.document import read_document
+from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
-from gbray.study.plan import Plan
-from gbray.study.resources import Share
-from gbray.study.schedule import Schedule
-from gbray.study.spec import parse_study
-from gbray.study.stages import StageStore, code_key
-from gbray.study.trials import run_trials
-from gbray.study.worker import Workbench
+from gbray.study.planning.plan import Plan
+from gbray.study.planning.schedule import Schedule
+from gbray.study.store.stages import StageStore, code_key
+from gbray.study.worker import StageWorker
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def search(embedded, manifest, tiny_detector, tmp_path_factory):
     plan = Plan(inputs, StageStore(inputs.study.storage))
     initial = {weights.key: weights for weights in inputs.initial.values()}
     task = "detect", inputs.study.method, code_key("detect")
-    bench = Workbench(*task, inputs.dataset, inputs.classes, initial, plan.store, 30)
+    bench = StageWorker(*task, inputs.dataset, inputs.classes, initial, plan.store, 30)
     share = Share(ray.cluster_resources()["CPU"] / 2, 0, 1, 2)
     with Dispatcher(Schedule(plan, lambda schedule: None), share) as dispatcher:
         return SimpleNamespace(results=run_trials(dispatcher, bench), plan=plan)

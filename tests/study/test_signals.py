@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from gbray import signals
+from gbray.core import signals
 from gbray.tracking.store import open_client
 
 GBRAY = Path(sys.executable).with_name("gbray")

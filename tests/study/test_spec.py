@@ -2,13 +2,13 @@ from pathlib import Path
 
 import pytest
 
-from gbray.check import load_usable
-from gbray.demo import demo_study
-from gbray.errors import InputError
+from gbray.cli.demo import demo_study
+from gbray.core.errors import InputError
+from gbray.runtime.resources import Node, fit_share
+from gbray.study.audit import load_usable
 from gbray.study.checkup import audit_study
-from gbray.study.document import read_document
-from gbray.study.resources import Node, fit_share
-from gbray.study.spec import Resources, parse_study
+from gbray.study.config.document import read_document
+from gbray.study.config.spec import Resources, parse_study
 
 JOBS = [path for path in sorted((Path(__file__).parents[2] / "jobs").glob("*.yaml")) if path.stem != "runtime-env"]
 

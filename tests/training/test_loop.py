@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from gbray.contract import Monitor
+from gbray.tasks.contract import Monitor
 from gbray.training.depthwise import speed_up_depthwise
 from gbray.training.loop import even_batches, train
 from gbray.training.params import LoopParams
@@ -30,12 +30,12 @@ class Line:
         return {"fitness": (score := self.scores[len(self.weights_seen) - 1]), "score": score} if self.scores else {}
 
 
-def fit(lesson, seed=0, monitor=None, **params):
+def fit(objective, seed=0, monitor=None, **params):
     torch.manual_seed(0)
     network = nn.Sequential(nn.Linear(1, 8), nn.BatchNorm1d(8), nn.Dropout(0.05), nn.Linear(8, 1))
     settings = LoopParams(**{"epochs": 6, "batch_size": 16, "lr": 0.03, "precision": "float32"} | params)
-    course = train(network, lesson, settings, seed, monitor or Monitor())
-    return network.state_dict(), course
+    history = train(network, objective, settings, seed, monitor or Monitor())
+    return network.state_dict(), history
 
 
 def same(first, second):
@@ -44,8 +44,8 @@ def same(first, second):
 
 @pytest.mark.parametrize("optimizer", ["adamw", "adam", "sgd", "rmsprop"])
 def test_each_optimizer_learns(optimizer):
-    _, course = fit(Line(), optimizer=optimizer, epochs=60, lr=0.01, batch_size=17)
-    assert min(point["train_loss"] for point in course.curves[-10:]) < course.curves[0]["train_loss"] / 3
+    _, history = fit(Line(), optimizer=optimizer, epochs=60, lr=0.01, batch_size=17)
+    assert min(point["train_loss"] for point in history.curves[-10:]) < history.curves[0]["train_loss"] / 3
 
 
 def test_no_batch_holds_one_row():
@@ -54,10 +54,10 @@ def test_no_batch_holds_one_row():
 
 
 def test_the_best_epoch_is_kept_and_patience_ends_the_stage():
-    lesson = Line([0.1, 0.5, 0.4, 0.5, 0.9, 0.9])
-    weights, course = fit(lesson, patience=2)
-    assert (len(course.curves), course.best_epoch) == (4, 2)
-    assert same(weights, lesson.weights_seen[1])
+    objective = Line([0.1, 0.5, 0.4, 0.5, 0.9, 0.9])
+    weights, history = fit(objective, patience=2)
+    assert (len(history.curves), history.best_epoch) == (4, 2)
+    assert same(weights, objective.weights_seen[1])
 
 
 CHANGES = {"seed": 1, "lr": 0.01, "momentum": 0.5, "weight_decay": 0.5, "schedule": "linear", "warmup_epochs": 3}
@@ -82,10 +82,10 @@ def test_a_run_resumed_from_a_checkpoint_ends_as_the_whole_one_does():
         def load_checkpoint(self):
             return self.start
 
-    whole, lesson = Keeper(), Line()
+    whole, objective = Keeper(), Line()
     expected, _ = fit(Line(), monitor=whole)
-    resumed, course = fit(lesson, monitor=Keeper(whole.saved[2]))
-    assert (len(lesson.weights_seen), len(course.curves)) == (3, 6)
+    resumed, history = fit(objective, monitor=Keeper(whole.saved[2]))
+    assert (len(objective.weights_seen), len(history.curves)) == (3, 6)
     assert same(resumed, expected)
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from gbray.contract import Job
-from gbray.tasks import TASKS
+from gbray.models.tasks import TASKS
+from gbray.tasks.contract import Job
 from gbray.training import stack
 
 

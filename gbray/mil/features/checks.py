@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 
 
 def check_patches(patches: np.ndarray) -> None:

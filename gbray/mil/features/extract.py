@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 from gbray.mil.features.checks import check_patches
 from gbray.mil.features.colour import COLOUR_NAMES, MEAN_NAMES, colour_features, mean_colour
 from gbray.mil.features.palette import check_palette

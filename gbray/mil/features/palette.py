@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numba import njit
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 from gbray.mil.clustering import k_means
 from gbray.mil.features.checks import check_patches
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gbray.errors import InputError, suggest
+from gbray.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from gbray.mil.methods.base import BagClassifier

@@ -5,7 +5,7 @@ import numba
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 from gbray.mil.methods.bags import Bags
 from gbray.mil.methods.base import InstanceClassifier
 from gbray.mil.methods.kernels import typical_deviation

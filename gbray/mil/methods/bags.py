@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gbray.errors import InputError
+from gbray.core.errors import InputError
 
 Result = TypeVar("Result")
 

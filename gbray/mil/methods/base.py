@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gbray.errors import InputError, suggest
+from gbray.core.errors import InputError, suggest
 from gbray.mil.methods.bags import Bags
 
 

@@ -1,0 +1,1 @@
+"""What everything else stands on: errors, options, hashing, storage and the process."""

@@ -1,0 +1,1 @@
+"""Each way of laying out a data set, read into one listing."""

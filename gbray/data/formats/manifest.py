@@ -1,0 +1,108 @@
+"""A manifest's rows as entries."""
+
+import math
+import re
+
+from gbray.core.errors import InputError
+from gbray.data import tables
+from gbray.data.dataset import Box, Problem
+from gbray.data.source import NONE, Columns, Entry, side_named
+
+_CORNERS = ("x0", "y0", "x1", "y1")
+
+
+def read_manifest(content: bytes, name: str, columns: Columns) -> tuple[list[Entry], list[Problem]]:
+    rows, header_index = _find_header(content, name, columns)
+    header = rows[header_index]
+    positions = _locate(header, columns)
+    entries, problems = [], []
+    for number, row in enumerate(rows[header_index + 1 :], header_index + 2):
+        if not any(row) or row == header:
+            continue
+        cells = {column: row[position] if position < len(row) else "" for column, position in positions.items()}
+        try:
+            if any(row[len(header) :]) and not name.lower().endswith(".xlsx"):
+                raise InputError("the row has more cells than the header; quote cells that hold the delimiter")
+            entries.append(_entry(cells, number))
+        except InputError as error:
+            problems.append(Problem(str(error), cells["image"], number))
+    return entries, problems
+
+
+def _find_header(content: bytes, name: str, columns: Columns) -> tuple[list[list[str]], int]:
+    required = {tables.plain_heading(columns.image), tables.plain_heading(columns.label)}
+    partial, widest, whole = None, list[str](), []
+    for rows in tables.read_sheets(content, name):
+        for index, row in enumerate(rows[: tables.MOST_TITLE_ROWS]):
+            found = required & {tables.plain_heading(cell) for cell in row}
+            if found == required:
+                whole.append((rows, index))
+                break
+            if found and len(row) > 1:
+                partial = partial or (rows, index)
+            widest = max(widest, [cell for cell in row if cell], key=len)
+    filled = [(rows, index) for rows, index in whole if any(map(any, rows[index + 1 :]))]
+    if len(filled) > 1:
+        raise InputError(f"{len(filled)} sheets of the workbook list images. Put all the rows to use on one sheet.")
+    if best := next(filter(None, [*filled, *whole, partial]), None):
+        return best
+    # A row with a path, a file name or an id in it is data, which stays out of messages.
+    is_header = widest and not any(re.search(r"\.\w{3,4}$|[/\\]\S*[/\\]|\d{3}", cell) for cell in widest)
+    raise InputError(
+        f"The manifest has no header row with the columns '{columns.image}' and '{columns.label}'. "
+        "Add one, or name yours: data.columns.image=... data.columns.label=..."
+        + (f"\nIts columns are: {', '.join(widest)}." if is_header else "")
+    )
+
+
+def _locate(header: list[str], columns: Columns) -> dict[str, int]:
+    positions = {}
+    for column, heading in columns.model_dump().items():
+        is_required = column in ("image", "label")
+        if heading.lower() == NONE and not is_required:
+            continue
+        if is_required or column in columns.model_fields_set:
+            positions[column] = tables.require_column(header, heading, column)
+        elif (position := tables.find_column(header, heading)) is not None:
+            positions[column] = position
+    missing = [corner for corner in _CORNERS if corner not in positions]
+    if 0 < len(missing) < len(_CORNERS):
+        raise InputError(f"The manifest has some box columns, but lacks {', '.join(missing)}.")
+    return positions
+
+
+def _entry(cells: dict[str, str], row: int) -> Entry:
+    for column in ("image", "label"):
+        if not cells[column]:
+            raise InputError(f"the {column} cell is empty; fill it in, or delete the row")
+    mask = cells.get("mask", "").replace("\\", "/")
+    frame = re.fullmatch(r"0*([1-9][0-9]{0,8})([.,]0*)?", cells.get("frame", ""))
+    if cells.get("frame") and not frame:
+        raise InputError("the frame is not a number from 1 up; correct it, or set data.columns.frame=none")
+    return Entry(
+        image=cells["image"].replace("\\", "/"),
+        label=cells["label"],
+        patient=cells.get("patient", ""),
+        masks=(mask,) if mask else (),
+        box=_box([cells.get(corner, "") for corner in _CORNERS]),
+        frame=int(frame[1]) if frame else None,
+        split=side_named(cells.get("split", "")),
+        site=cells.get("site", ""),
+        row=row,
+    )
+
+
+def _box(cells: list[str]) -> Box | None:
+    if not any(cells):
+        return None
+    if any(re.fullmatch(r"[1-9]\d?,\d{3}", cell) for cell in cells):
+        raise InputError("a comma in a box corner may mark thousands or decimals; write 1234 or 1.234")
+    try:
+        x0, y0, x1, y1 = (float(cell.replace(",", ".")) for cell in cells)
+    except ValueError:
+        raise InputError("a box needs four numbers: x0, y0, x1, y1") from None
+    if not (math.isfinite(x0 + y0 + x1 + y1) and x0 < x1 and y0 < y1):
+        raise InputError("the box is empty; x0, y0 is its top left corner and x1, y1 its bottom right")
+    if max(x1, y1) <= 1:
+        raise InputError("the box is given in fractions of the image; give it in pixels")
+    return x0, y0, x1, y1

@@ -1,0 +1,155 @@
+"""`gbray evaluate`: a frozen model on another site's data."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from gbray.core import storage
+from gbray.core.errors import InputError, suggest
+from gbray.core.hashing import hash_values
+from gbray.core.options import Options, parse
+from gbray.data.audit.copies import link_patients
+from gbray.data.audit.findings import audit
+from gbray.data.dataset import DataError, Dataset, Mark, Problem, Sample
+from gbray.data.source import Source
+from gbray.data.tables import folded, to_csv
+from gbray.models.model import Model
+from gbray.report.errors import MOST_ERRORS, show_error
+from gbray.report.files import count_table, shared_plots, shared_tables
+from gbray.report.out import check_evaluation_out, naming_problems, write_evaluation
+from gbray.report.page import figure_files, render
+from gbray.report.summary import Evaluation
+from gbray.report.testing import Case, Scorer, unfamiliar_share
+from gbray.tasks.contract import Classes
+
+_PICTURE = "the model has learned from this picture, or from a near copy"
+_ID = "the model has learned from a patient with this id (set same_ids=false if these are other people)"
+_RELATED = "the model has learned from another picture of this patient"
+
+
+class EvaluateOptions(Options):
+    data: Source
+    labels: dict[str, str] = Field(default_factory=dict)
+    """The model's name for each class that this data calls otherwise."""
+    same_ids: bool = True
+    """Whether an id that the model has seen means the same person here."""
+
+
+def evaluate_model(model: Model, document: Mapping[str, Any], out: str | None) -> Evaluation:
+    options = parse(EvaluateOptions, document)
+    key = hash_values(model.card.checksum, model.card.calibration.model_dump(), options.model_dump())[:12]
+    out = storage.resolve(out or str(storage.home() / "evaluations" / key))
+    check_evaluation_out(out, options.data)
+    with naming_problems(out):
+        return _evaluate(model, options, out)
+
+
+def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
+    card, task = model.card, model.task
+    scale = options.data.pixel_scale or card.pixel_scale
+    loaded = task.load(options.data.model_copy(update={"pixel_scale": scale}))
+    if model.predictor.takes_images != (loaded.samples[0].features is None):
+        raise InputError(f"This model takes {'images' if model.predictor.takes_images else 'a table of features'}.")
+    dataset = _relabelled(loaded, card.classes, options.labels)
+    seen = _seen(model, dataset, options.same_ids)
+    tested = [index for index in range(len(dataset.samples)) if index not in seen]
+    if not tested:
+        raise InputError(f"No image is left to test on: {'; '.join(sorted(set(seen.values())))}.")
+    cases, scorer = _cases(model, dataset, tested), Scorer(task, card.classes, dataset, tested)
+    summary = Evaluation(
+        name=card.name,
+        version=card.version,
+        task=card.task,
+        out=out,
+        metric=task.metric,
+        positive=card.classes.positive,
+        split_by="patient" if dataset.has_patients else "image",
+        test=scorer.figures(cases),
+        confusion=scorer.confusion(cases),
+        unfamiliar=unfamiliar_share(cases),
+        sites=scorer.by_site(cases),
+        images=len(tested),
+        left_out=len(seen),
+    )
+    write_evaluation(out, _report(model, scorer, summary, cases, seen))
+    return summary
+
+
+def _relabelled(dataset: Dataset, classes: Classes, renames: Mapping[str, str]) -> Dataset:
+    """Classes are matched by name. For a detector, any label without lesions is the negative class."""
+    known = {folded(name): name for name in (*classes.names, classes.negative) if name}
+    own = {folded(label) for one in dataset.samples for label in (one.label, *(mark.label for mark in one.marks))}
+    for theirs, ours in renames.items():
+        if folded(theirs) not in own:
+            raise InputError(f"labels.{theirs}: the data has no such class. {suggest(theirs, own)}")
+        if folded(ours) not in known:
+            raise InputError(f"labels.{theirs}: the model has no class '{ours}'. {suggest(ours, known.values())}")
+    names = known | {folded(theirs): known[folded(ours)] for theirs, ours in renames.items()}
+
+    def name_of(label: str, fallback: str | None = None) -> str:
+        if name := names.get(folded(label), fallback):
+            return name
+        raise InputError(
+            f"The model has no class '{label}'. Say which of {', '.join(known.values())} it is with "
+            f"labels.{label}=NAME, or take those images out of the data."
+        )
+
+    def renamed(sample: Sample) -> Sample:
+        marks = tuple(Mark(box, name_of(label)) for box, label in sample.marks)
+        return replace(sample, label=name_of(sample.label, None if marks else classes.negative), marks=marks)
+
+    return replace(dataset, samples=tuple(map(renamed, dataset.samples)))
+
+
+def _seen(model: Model, dataset: Dataset, same_ids: bool) -> dict[int, str]:
+    """Why each sample that is no fair test is not."""
+    seen, samples = model.card.seen, dataset.samples
+    reasons = dict.fromkeys(seen.patients_among(samples) if same_ids and dataset.has_patients else (), _ID)
+    reasons |= dict.fromkeys(seen.pictures_among(samples), _PICTURE)
+    groups = link_patients(samples)
+    return dict.fromkeys(np.flatnonzero(np.isin(groups, groups[list(reasons)])).tolist(), _RELATED) | reasons
+
+
+def _cases(model: Model, dataset: Dataset, tested: list[int]) -> list[Case]:
+    samples, predictor, classes = dataset.take(tested), model.predictor, model.card.classes
+    causes = {}
+    if predictor.needs_region:
+        causes = {one.name: "the model needs a region of interest; add a mask" for one in samples if not one.marks}
+    elif classes.negative:
+        cause = "the label and the marks disagree; a lesion needs a mask or a box, and a negative image has none"
+        causes = {one.name: cause for one in samples if _is_contradictory(one, classes.negative)}
+    if causes:
+        raise DataError([Problem(cause, name) for name, cause in causes.items()])
+    verdicts = [model.decide(raw) for raw in predictor.predict_samples(samples)]
+    familiarity = model.card.familiarity
+    flags = familiarity.flags(predictor.appearances(samples)).tolist() if familiarity else [None] * len(samples)
+    return [Case(*case) for case in zip(tested, verdicts, flags, strict=True)]
+
+
+def _is_contradictory(sample: Sample, negative: str) -> bool:
+    return any(mark.label == negative for mark in sample.marks) or (not sample.marks and sample.label != negative)
+
+
+def _report(
+    model: Model, scorer: Scorer, summary: Evaluation, cases: list[Case], seen: dict[int, str]
+) -> dict[str, bytes]:
+    dataset, charts = scorer.dataset, scorer.charts(cases)
+    files, checked = figure_files(shared_plots(summary, charts)), audit(dataset)
+    left_out = sorted((dataset.samples[index].name, reason) for index, reason in seen.items())
+    worst = scorer.worst(cases, MOST_ERRORS) if model.predictor.takes_images else []
+    page = render(
+        "evaluation.html",
+        files,
+        private=True,
+        summary=summary,
+        counts=count_table(dataset, {"tested": [case.index for case in cases], "left out": list(seen)}),
+        audit=checked,
+        left_out={reason: [name for name, own in left_out if own == reason] for reason in sorted(set(seen.values()))},
+        errors=[show_error(model, dataset.samples[case.index], case.verdict) for case in worst],
+    )
+    files |= {"left-out.csv": to_csv(["image", "reason"], left_out), "audit.csv": checked.table()}
+    files |= {"predictions.csv": scorer.table([], [((), cases)]), "report.html": page.encode()}
+    return files | shared_tables(summary, charts)

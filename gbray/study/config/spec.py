@@ -1,0 +1,188 @@
+"""The typed study file."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from gbray.core.errors import InputError
+from gbray.core.options import Options, parse
+from gbray.data.formats.listing import FILE_SUFFIXES
+from gbray.data.source import Source
+from gbray.data.splits import SplitOptions
+from gbray.models.tasks import TASKS, TaskName
+from gbray.study.config.document import flatten, merge, nest
+from gbray.tasks.contract import PatientRule
+from gbray.tasks.task import Task
+
+_NAME = r"\w[\w .-]{0,99}"
+_MOST_SEEDS = 1000
+_PLAIN_STEMS = ("manifest", "data")
+
+
+class Range(Options):
+    """Where to search one parameter. A bare list is a choice."""
+
+    uniform: tuple[float, float] | None = None
+    loguniform: tuple[float, float] | None = None
+    randint: tuple[int, int] | None = None
+    """Both ends included."""
+    choice: list[Any] | None = Field(None, min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_a_bare_list(cls, given: Any) -> Any:
+        return {"choice": given} if isinstance(given, list) else given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give exactly one of uniform, loguniform, randint and choice.")
+        if not self.choice and self.landmarks[0] >= self.landmarks[1]:
+            raise ValueError("give the low end first, then a higher one.")
+        if self.loguniform and self.loguniform[0] <= 0:
+            raise ValueError("loguniform needs ends above zero.")
+        return self
+
+    @property
+    def landmarks(self) -> list[Any]:
+        """The choices, or the two ends and a typical value between them."""
+        if self.choice:
+            return self.choice
+        low, high = self.uniform or self.loguniform or self.randint or (0, 0)
+        return [low, high, low + 1 if self.randint else low + (high - low) / 3.14159]
+
+
+class Resources(Options):
+    """For each trial. What is left out is fitted to the cluster."""
+
+    cpus: float | None = Field(None, gt=0)
+    gpus: float | None = Field(None, ge=0, le=1)
+    workers: int = Field(1, ge=1)
+    """Train each model data-parallel on this many workers, each with the CPUs and GPUs above."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.workers > 1 and self.gpus and self.gpus < 1:
+            raise ValueError("data-parallel workers cannot share a GPU; give each a whole one.")
+        return self
+
+
+class Study(Options):
+    name: str | None = None
+    task: TaskName
+    data: Source
+    positive: str | None = None
+    patient_rule: PatientRule = "any"
+    sensitivity: float | None = Field(None, gt=0, le=1)
+    """The recall that the threshold is set for."""
+    split: SplitOptions = SplitOptions()
+    seeds: tuple[Annotated[int, Field(ge=0, lt=2**31)], ...] = Field((0,), min_length=1)
+    params: dict[str, Any] = Field(default_factory=dict)
+    search: dict[str, Range] = Field(default_factory=dict)
+    trials: int = Field(8, ge=1, le=10_000)
+    cohort: int = Field(8, ge=1)
+    halving: bool = True
+    arms: dict[str, dict[str, Any]] = Field(default_factory=lambda: {"default": dict[str, Any]()}, min_length=1)
+    resources: Resources = Resources()
+    storage: str | None = None
+
+    @field_validator("name", mode="before")
+    @classmethod
+    def _compose_accents(cls, name: Any) -> Any:
+        return unicodedata.normalize("NFKC", name) if isinstance(name, str) else name
+
+    @field_validator("name", "arms")
+    @classmethod
+    def _check_names(cls, given: Any) -> Any:
+        for name in [given] if isinstance(given, str) else given or ():
+            if not re.fullmatch(_NAME, name):
+                raise ValueError(f"'{name}' must be up to 100 letters, digits, spaces, dots, dashes or underscores.")
+        return given
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _count_seeds(cls, given: Any) -> Any:
+        if isinstance(given, list | tuple):
+            return given
+        if not (str(given).isdecimal() and 1 <= int(given) <= _MOST_SEEDS):
+            raise ValueError(f"give a count of 1 to {_MOST_SEEDS}, or a list of seeds, not {given!r}.")
+        return tuple(range(int(given)))
+
+    @field_validator("seeds")
+    @classmethod
+    def _check_seeds(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("a seed is listed twice.")
+        return seeds
+
+    @property
+    def title(self) -> str:
+        """The name, or else one made of the data's name and the task."""
+        path = PurePosixPath(self.data.path)
+        is_file = path.suffix.lower() in (*FILE_SUFFIXES, ".txt")
+        data = (path.parent.name if path.stem.lower() in _PLAIN_STEMS else path.stem) if is_file else path.name
+        return self.name or re.sub(r"\W+", "-", f"{data[:80]}-{self.task}").strip("-")
+
+    @property
+    def method(self) -> Task[Any]:
+        return TASKS[self.task]
+
+    def space(self, arm: str) -> dict[str, Range]:
+        """An arm that sets a parameter itself does not search it."""
+        return {name: values for name, values in self.search.items() if name not in flatten(self.arms[arm])}
+
+    def params_of(self, arm: str, searched: Mapping[str, Any]) -> Any:
+        params = merge(self.params, self.arms[arm])
+        for name, value in searched.items():
+            params = merge(params, nest(name, value))
+        return parse(self.method.params_type, params, "search" if searched else f"arms.{arm}")
+
+    def variants(self, arm: str) -> list[Any]:
+        """The arm's parameters with each searched one at each of its landmarks in turn."""
+        space = self.space(arm)
+        first = {name: values.landmarks[0] for name, values in space.items()}
+        changes = [{name: value} for name, values in space.items() for value in values.landmarks]
+        return [self.params_of(arm, first | change) for change in changes or [{}]]
+
+    def searches_stages(self, arm: str) -> bool:
+        return len({tuple(step.name for step in self.method.steps(params)) for params in self.variants(arm)}) > 1
+
+
+def parse_study(document: Mapping[str, Any]) -> Study:
+    """Refuses whatever can be known to be wrong without opening the data."""
+    study = parse(Study, document)
+    task = study.method
+    for name in sorted({"trials", "cohort"} & study.model_fields_set):
+        if getattr(study, name) > 1 and not study.search:
+            raise InputError(
+                f"{name}: there is no search, so only one configuration would train. Leave {name} out, or say what "
+                "to search, as in 'search.lr={loguniform: [1e-4, 1e-2]}'."
+            )
+    if not task.trains_networks and "val" in study.split.model_fields_set:
+        raise InputError(f"split.val: {study.task} cross-validates inside each training set; see params.inner_folds.")
+    if not task.trains_networks and study.resources.workers > 1:
+        raise InputError(f"resources.workers: {study.task} runs its folds side by side, each on one worker.")
+    parse(study.method.params_type, study.params, "params")
+    for arm in study.arms:
+        study.params_of(arm, {})
+        study.variants(arm)
+    for name, values in study.search.items():
+        if len(values.landmarks) > 1 and not any(_takes_effect(study, arm, name) for arm in study.arms):
+            raise InputError(f"search.{name}: no arm's training depends on it, so searching it would change nothing.")
+    return study
+
+
+def _takes_effect(study: Study, arm: str, name: str) -> bool:
+    space = study.space(arm)
+    if name not in space:
+        return False
+    for end in (0, -1):
+        others = {other: values.landmarks[end] for other, values in space.items()}
+        variants = [study.params_of(arm, others | {name: value}) for value in space[name].landmarks]
+        if len({repr((study.method.steps(params), study.method.origin(params))) for params in variants}) > 1:
+            return True
+    return False

@@ -1,0 +1,87 @@
+"""A chain is one configuration's stages on one split and seed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gbray.core.hashing import hash_values
+from gbray.data.dataset import Sample
+from gbray.data.splits import Split
+from gbray.evaluation.intervals import number_patients
+from gbray.study.inputs import Inputs
+from gbray.study.store.stages import Description, Record, Stage, code_key
+from gbray.tasks.contract import Step
+
+State = Literal["running", "finished", "dropped", "failed"]
+_TEST_COST = 0.1
+
+
+@dataclass(eq=False)
+class Chain:
+    arm: str
+    split: Split
+    trial: int
+    seed: int
+    searched: dict[str, Any]
+    params: Any
+    stages: list[Stage]
+    test: Stage
+    """Runs only if this configuration is its arm's choice."""
+    records: list[Record] = field(default_factory=list)
+    """Of the stages finished so far."""
+    state: State = "running"
+    error: str = ""
+
+    @property
+    def val(self) -> dict[str, float]:
+        """The last stage's figures, with those of the stages that prepared for it."""
+        pairs = zip(self.stages, self.records, strict=False)
+        prepared = {name: value for stage, record in pairs if stage.step.prepares for name, value in record.val.items()}
+        return prepared | self.records[-1].val
+
+    @property
+    def seconds(self) -> float:
+        return sum(record.seconds for record in self.records)
+
+    @property
+    def label(self) -> str:
+        fold = f"fold {self.split.fold}" if self.split.fold else ""
+        parts = [self.arm, fold if self.split.test else "refit", f"trial {self.trial}" if self.searched else ""]
+        return ", ".join([*filter(None, parts), f"seed {self.seed}"])
+
+
+def make_chain(
+    inputs: Inputs,
+    arm: str,
+    split: Split,
+    trial: int,
+    seed: int,
+    searched: dict[str, Any],
+    settled: Sequence[Mapping[str, Any]] = (),
+) -> Chain:
+    """A training stage's key leaves out the test patients, and a test stage's leaves out their labels."""
+    task, dataset = inputs.study.method, inputs.dataset
+    params = inputs.params_of(arm, searched)
+    initial = inputs.initial[task.origin(params)].key
+    described = task.description(params)
+    description = Description(described, initial) if described else None
+    sides = [dataset.take(split.train), dataset.take(split.val)]
+    content = [([sample.key for sample in samples], _owners(samples)) for samples in sides]
+    setting = hash_values(
+        code_key(inputs.study.task), content, inputs.classes.model_dump(), seed, description and description.key
+    )
+    stages: list[Stage] = []
+    for index, step in enumerate(task.steps(params)):
+        parent, fixed = stages[-1].key if stages else None, dict(settled[index]) if settled else {}
+        # Batch norm sees one worker's rows, so the number of workers is part of the result.
+        start = None if step.prepares else (initial, inputs.study.resources.workers)
+        key = hash_values(setting, step.params, parent, start, fixed)
+        stages.append(Stage(key, step, seed, initial, parent, split.train, split.val, (), fixed, description))
+    tested, last = dataset.take(split.test), stages[-1].key
+    key = hash_values(last, [(sample.digest, [box for box, _ in sample.marks]) for sample in tested], _owners(tested))
+    test = Stage(key, Step("test", {}, _TEST_COST), seed, parent=last, test=split.test, description=description)
+    return Chain(arm, split, trial, seed, searched, params, stages, test)
+
+
+def _owners(samples: Sequence[Sample]) -> list[int]:
+    return number_patients(sample.patient for sample in samples)

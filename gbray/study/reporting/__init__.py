@@ -1,0 +1,1 @@
+"""From a concluded plan to its results, its report and its registered model."""

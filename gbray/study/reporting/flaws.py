@@ -1,0 +1,52 @@
+"""Why a study's winner should not be put to use. No test image has a say."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from gbray.data.dataset import Sample
+from gbray.models.model import Model
+from gbray.tasks.contract import Verdict
+
+_PREDICTED_TOGETHER = 8
+
+
+def find_flaws(
+    model: Model, score: float, held_out: Sequence[Sample], verdicts: Sequence[Verdict], train: Sequence[Sample]
+) -> list[str]:
+    """`verdicts` are uncalibrated and of `held_out`. They may come from the folds' models, so `model` is asked too."""
+    task, classes, flaws = model.task, model.card.classes, []
+    chance = task.chance(classes, held_out)
+    if not chance.is_beaten_by(score):
+        flaws.append(
+            f"Its validation {task.metric} of {score:.3f} is no better than chance ({chance.level:.3f}), "
+            "as far as the held-out data can tell."
+        )
+    where, uncalled = "held-out", set(classes.names) - _called(model, verdicts)
+    if not uncalled:
+        where, uncalled = "training", _never_called(model, train)
+    if uncalled:
+        names = " or ".join(f"'{name}'" for name in sorted(uncalled))
+        flaws.append(f"It never calls {names} on its {where} data.")
+    return flaws
+
+
+def _called(model: Model, verdicts: Sequence[Verdict]) -> set[str]:
+    called = set()
+    for verdict in map(model.decide, verdicts):
+        called |= {verdict.label, *(detection.label for detection in verdict.detections or ())}
+    return called
+
+
+def _never_called(model: Model, samples: Sequence[Sample]) -> set[str]:
+    """The classes take turns, so a sound model is done after a few images."""
+    by_label = defaultdict(list)
+    for sample in samples:
+        by_label[sample.label].append(sample)
+    in_turns = [sample for turn in zip_longest(*by_label.values()) for sample in turn if sample]
+    uncalled = set(model.card.classes.names)
+    for start in range(0, len(in_turns), _PREDICTED_TOGETHER):
+        uncalled -= _called(model, model.predictor.predict_samples(in_turns[start : start + _PREDICTED_TOGETHER]))
+        if not uncalled:
+            break
+    return uncalled

@@ -1,0 +1,73 @@
+"""A concluded study's last step: its files, its registered model and its figures in MLflow."""
+
+import tempfile
+from dataclasses import replace
+
+from gbray.core import storage
+from gbray.core.errors import StudyFailedError
+from gbray.models.model import Model
+from gbray.report.files import count_table, shared_plots, shared_tables
+from gbray.report.out import write_result
+from gbray.report.page import figure_files, render
+from gbray.report.summary import Summary
+from gbray.runtime.faults import SetupError
+from gbray.study.planning.schedule import Schedule
+from gbray.study.reporting import figures, writing
+from gbray.study.reporting.results import Results
+from gbray.study.tracker import Tracker
+
+FAILURES = "failures.txt"
+
+
+def publish(schedule: Schedule, tracker: Tracker, out: str) -> Summary:
+    plan = schedule.plan
+    if plan.outcome is None:
+        raise StudyFailedError("Ray stopped before the study was complete. Run the same command to resume.")
+    results = Results(plan, plan.outcome)
+    summary = results.summary(tracker.run.id, out, schedule.counts)
+    card = writing.model_card(results, summary, results.winner)
+    version = tracker.run.register(summary, results.winner, writing.as_markdown(card))
+    summary = replace(summary, model_uri=f"models:/{summary.name}/{version}")
+    files, shared_page = _report(results, summary, card)
+    files |= _model_files(results.winner.with_card(version=version))
+    if schedule.tracebacks:
+        files[FAILURES] = failures_text(schedule)
+    try:
+        write_result(out, "study", files, key=plan.inputs.key)
+    except OSError as error:
+        raise SetupError(f"Cannot write the results to {out}: {error}") from None
+    tracker.mark_choices(plan.outcome)
+    tracker.run.finish(summary, shared_page)
+    return summary
+
+
+def failures_text(schedule: Schedule) -> bytes:
+    return "\n".join(schedule.tracebacks).encode()
+
+
+def _model_files(model: Model) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(f"{scratch}/model")
+        return {name: storage.read(f"{scratch}/{name}") for name in storage.list_files(scratch)}
+
+
+def _report(results: Results, summary: Summary, card: dict[str, str]) -> tuple[dict[str, bytes], str]:
+    """The files for `--out`, and the page without patients' images and names."""
+    charts, trainings = results.scorer.charts(results.cases(results.outcome.headline)), figures.trainings(results)
+    plots = shared_plots(summary, charts) | figures.study_plots(results, summary)
+    files = figure_files(plots | {name: figure for name, (_, figure) in trainings.items()})
+    split, audit = results.inputs.splits[0], results.inputs.audit
+    content = {
+        "summary": summary,
+        "counts": count_table(results.dataset, {"train": split.train, "val": split.val, "test": split.test}),
+        "audit": audit,
+        "searched": bool(results.study.search),
+        "trainings": {name: caption for name, (caption, _) in trainings.items()},
+        "methods": writing.methods(results, summary),
+        "card": card,
+    }
+    shared = render("study.html", files, private=False, errors=[], **content)
+    page = render("study.html", files, private=True, errors=figures.worst_errors(results), **content)
+    files |= figures.illustrations(results) | figures.study_tables(results, summary) | {"audit.csv": audit.table()}
+    files |= {"report.html": page.encode(), "model-card.md": writing.as_markdown(card).encode()}
+    return files | shared_tables(summary, charts), shared

@@ -1,0 +1,153 @@
+"""A concluded plan's calibrated models and their figures."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+
+from gbray.data.dataset import Sample
+from gbray.data.splits import Split
+from gbray.evaluation import Metrics, plain
+from gbray.evaluation.calibration import Calibration
+from gbray.evaluation.comparisons import Comparison, compare
+from gbray.evaluation.familiarity import Familiarity, fit_familiarity
+from gbray.evaluation.intervals import number_patients
+from gbray.models.model import Model
+from gbray.report.summary import Arm, Summary, Winner
+from gbray.report.testing import Case, Scorer, unfamiliar_share
+from gbray.study.planning.chains import Chain
+from gbray.study.planning.plan import Outcome, Plan
+from gbray.study.reporting.flaws import find_flaws
+from gbray.tasks.contract import Verdict
+
+_RELIABLE = 0.9
+_MOST_ARMS_IN_ALL_PAIRS = 4
+
+
+class Results:
+    def __init__(self, plan: Plan, outcome: Outcome) -> None:
+        self.plan, self.outcome, self.inputs = plan, outcome, plan.inputs
+        self.study, self.dataset, self.classes = plan.study, plan.inputs.dataset, plan.inputs.classes
+        tested = sorted({index for split in self.inputs.splits for index in split.test})
+        self.scorer = Scorer(self.study.method, self.classes, self.dataset, tested)
+        self._familiarities: dict[Split, Familiarity | None] = {}
+        self._cases: dict[Chain, list[Case]] = {}
+
+    @cached_property
+    def winner(self) -> Model:
+        chain = self.outcome.winner
+        seen = self.inputs.seen_before(chain.params).including(self.dataset.take(chain.split.train + chain.split.val))
+        return self._plain_winner.with_card(seen=seen, familiarity=self._familiarity(chain.split))
+
+    def model_of(self, chain: Chain) -> Model:
+        """Calibrated, but with no record of what it has seen."""
+        weights = self.plan.store.weights(chain.stages[-1].key)
+        return self.inputs.model(chain.params, weights, self._calibration(chain))
+
+    def cases(self, chains: Sequence[Chain]) -> list[Case]:
+        for chain in (chain for chain in chains if chain not in self._cases):
+            calibration, familiarity, test = self._calibration(chain), self._familiarity(chain.split), chain.split.test
+            flags = familiarity.flags(self._appearances[list(test)]).tolist() if familiarity else [None] * len(test)
+            self._cases[chain] = [
+                Case(
+                    index,
+                    self.study.method.decide(self.classes, calibration, raw),
+                    flag,
+                    raw,
+                    chain.seed,
+                    chain.split.fold,
+                )
+                for index, flag, raw in zip(test, flags, self._raw(chain.test.key), strict=True)
+            ]
+        return [case for chain in chains for case in self._cases[chain]]
+
+    def summary(self, run_id: str, out: str, stages: dict[str, int]) -> Summary:
+        """With an empty `model_uri`, which comes from registering the model."""
+        winner, headline = self.outcome.winner, self.cases(self.outcome.headline)
+        measured = {arm: self.scorer.by_seed(self.cases(own)) for arm, own in self.outcome.finalists.items()}
+        return Summary(
+            name=self.study.title,
+            task=self.study.task,
+            run_id=run_id,
+            model_uri="",
+            out=out,
+            metric=self.study.method.metric,
+            positive=self.classes.positive,
+            split_by="patient" if self.dataset.has_patients else "image",
+            cross_validated=len(self.inputs.splits) > 1,
+            sensitivity=self.study.sensitivity,
+            winner=Winner(winner.arm, winner.params.model_dump(mode="json"), winner.seed, self.outcome.val),
+            test=self.scorer.figures(headline),
+            confusion=self.scorer.confusion(headline),
+            unfamiliar=unfamiliar_share(headline),
+            sites=self.scorer.by_site(headline),
+            arms={arm: self._arm(arm, own, measured[arm]) for arm, own in self.outcome.finalists.items()},
+            comparisons=self._comparisons(measured),
+            stages=stages,
+            flaws=find_flaws(
+                self.winner, self.outcome.val, *self._held_out(winner), self.dataset.take(winner.split.train)
+            ),
+            folds=self.scorer.by_fold(headline) if len(self.inputs.splits) > 1 else [],
+            remarks=self.scorer.remarks,
+        )
+
+    @cached_property
+    def _plain_winner(self) -> Model:
+        return self.model_of(self.outcome.winner)
+
+    @cached_property
+    def _appearances(self) -> np.ndarray:
+        """Each is a function of its own image alone."""
+        return self._plain_winner.predictor.appearances(self.dataset.samples)
+
+    def _familiarity(self, split: Split) -> Familiarity | None:
+        if split not in self._familiarities:
+            patients = number_patients(sample.patient for sample in self.dataset.take(split.train))
+            train, val = (self._appearances[list(side)] for side in (split.train, split.val))
+            self._familiarities[split] = fit_familiarity(train, val, patients)
+        return self._familiarities[split]
+
+    def _calibration(self, chain: Chain) -> Calibration:
+        return self.study.method.calibrate(self.classes, *self._held_out(chain), self.study.sensitivity)
+
+    def _held_out(self, chain: Chain) -> tuple[list[Sample], list[Verdict]]:
+        """Its own validation verdicts. A refit has none, so it takes those of its folds."""
+        sources = [chain]
+        if not self._raw(chain.stages[-1].key):
+            sources = [one for one in self.outcome.finalists[chain.arm] if one.searched == chain.searched]
+        samples = self.dataset.take(index for one in sources for index in one.split.val or one.split.train)
+        verdicts = [verdict for one in sources for verdict in self._raw(one.stages[-1].key)]
+        return samples, verdicts
+
+    def _raw(self, key: str) -> list[Verdict]:
+        return [Verdict.from_json(fields) for fields in self.plan.records[key].verdicts]
+
+    def _comparisons(self, measured: dict[str, dict[int, Metrics]]) -> list[Comparison]:
+        """Every pair of a few arms. Many are each set against the first, which keeps the correction small."""
+        metric, splits = self.study.method.metric, self.inputs.splits
+        arms = {arm: {seed: own[seed][metric] for seed in own} for arm, own in measured.items() if own}
+        reference = None if len(arms) <= _MOST_ARMS_IN_ALL_PAIRS else next(iter(arms))
+        owners = np.array(number_patients(sample.patient for sample in self.dataset.samples))
+        trained = fmean(len(set(owners[list(split.train)])) for split in splits)
+        share = trained / len(set(owners)) if len(splits) > 1 else None
+        return compare(self.scorer.resampling, metric, arms, reference=reference, training_share=share)
+
+    def _arm(self, arm: str, finalists: Sequence[Chain], measured: dict[int, Metrics]) -> Arm:
+        chains = [chain for chain in self.plan.chains if chain.arm == arm and chain.split.test]
+        keys = {stage.key for chain in chains for stage in chain.stages[: len(chain.records)]}
+        by_seed = {str(seed): plain(metrics) for seed, metrics in measured.items()}
+        names = [name for name in finalists[0].val if all(name in one.val for one in finalists)] if finalists else []
+        return Arm(
+            val={name: fmean(chain.val[name] for chain in finalists) for name in names},
+            test=self.scorer.resampling.summarise(list(measured.values())) if measured else {},
+            by_seed=by_seed,
+            reliable_seeds=sum(
+                min(one.get("precision", 0), one.get("recall", 0)) > _RELIABLE for one in by_seed.values()
+            ),
+            chosen=list({id(chain.split): chain.searched for chain in finalists if chain.searched}.values()),
+            compute_seconds=sum(self.plan.records[key].seconds for key in keys),
+            failed=sum(chain.state == "failed" for chain in chains),
+            confusion=self.scorer.confusion(self.cases(finalists)) if finalists else {},
+            notes=sorted({note for chain in finalists for record in chain.records for note in record.notes}),
+        )

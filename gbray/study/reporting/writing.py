@@ -1,0 +1,131 @@
+"""A study in words: its methods paragraph and its model card. Neither names a file or a patient."""
+
+import re
+from importlib.metadata import version
+
+from gbray.models.model import Model
+from gbray.report.summary import Summary, percent, show
+from gbray.study.reporting.results import Results
+
+_LONGEST_DESCRIPTION = 5000
+
+
+def methods(results: Results, summary: Summary) -> str:
+    study, winner = results.study, results.outcome.winner
+    seeds = f"{len(study.seeds)} seeds" if len(study.seeds) > 1 else "one seed"
+    held_out = "the validation set" if study.method.trains_networks else "inner folds of the training set"
+    sentences = [_data(results), _design(results)]
+    if len(study.arms) > 1:
+        sentences.append(f"We compared {len(study.arms)} arms ({', '.join(study.arms)}) on the same splits and seeds.")
+    if study.search:
+        tried = max(chain.trial for chain in results.plan.chains) + 1
+        halved = (
+            ", halving each cohort between stages" if any(c.state == "dropped" for c in results.plan.chains) else ""
+        )
+        sentences.append(
+            f"For each arm, a TPE sampler tried up to {tried} settings of {', '.join(study.search)}{halved}."
+        )
+    sentences += [
+        f"Every choice was made on {held_out}, with {summary.metric} choosing between configurations, and only each "
+        f"arm's chosen one was tested, with {seeds}.",
+        f"The final model is {study.method.recipe(winner.params)}.",
+        f"{_calibration(results.winner, held_out)} {_threshold_rule(results)}",
+        *_pooling(results, summary),
+        f"The 95% intervals are score intervals at the variance of 1,000 bootstrap draws of {summary.split_by}s"
+        + (", widened by the spread of the seeds where a figure is their mean." if len(study.seeds) > 1 else "."),
+    ]
+    if summary.comparisons:
+        corrections = ["Bonferroni's correction"] if len(summary.comparisons) > 1 else []
+        corrections += ["Nadeau and Bengio's correction for overlapping splits"] if summary.cross_validated else []
+        sentences.append(f"Comparisons are paired{', with ' * bool(corrections)}{' and '.join(corrections)}.")
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("gbray", *study.method.libraries))
+    return " ".join([*sentences, f"Software: {libraries}."])
+
+
+def model_card(results: Results, summary: Summary, model: Model) -> dict[str, str]:
+    card, winner = model.card, results.outcome.winner
+    figures = "; ".join(f"{name} {show(figure, '')}" for name, figure in summary.test.items())
+    threshold = "" if card.calibration.threshold is None else f" It is {card.calibration.threshold:.3f}."
+    region = " It needs a mask of the region of interest." if model.predictor.needs_region else ""
+    sites = len({sample.site for sample in results.dataset.samples} - {""})
+    familiar = "It was trained on too few images to tell unfamiliar ones."
+    if card.familiarity:
+        familiar = (
+            "Images whose brightness, colour or texture is unlike the training set's are flagged, at a false-alarm "
+            f"rate of 5%. Of the test images, {percent(summary.unfamiliar)} were."
+        )
+    limits = [
+        f"All the data is from one collection{f' of {sites} sites' if sites > 1 else ''}, so expect less elsewhere, "
+        "and test it there with gbray evaluate.",
+        *([] if summary.split_by == "patient" else ["Without patient ids, the figures may be too good."]),
+        *(finding.message for finding in results.inputs.audit.findings if finding.severity == "warning"),
+        *summary.notes,
+    ]
+    return {
+        "Result": summary.verdict,
+        "Intended use": "Research. This is not a medical device, and it is not for diagnosis.",
+        "Model": f"It is {results.study.method.recipe(winner.params)}. The positive class is "
+        f"'{card.classes.positive}', among {', '.join(card.classes.names)}.{region}",
+        "Data": f"{_data(results)} {_design(results)}",
+        "Cross-validated figures" if summary.cross_validated else "Test figures": f"{figures}.",
+        "Threshold": _threshold_rule(results) + threshold,
+        "Unfamiliar input": familiar,
+        "Limits": " ".join(limits),
+    }
+
+
+def as_markdown(card: dict[str, str]) -> str:
+    """Class names stay text, and the whole fits MLflow's limit."""
+    escaped = {heading: re.sub(r"([\\`*\[\]<>~|&]|\b_|_\b)", r"\\\1", text) for heading, text in card.items()}
+    return "\n\n".join(f"**{heading}.** {text}" for heading, text in escaped.items())[:_LONGEST_DESCRIPTION]
+
+
+def _data(results: Results) -> str:
+    samples = results.dataset.samples
+    labels = [sample.label for sample in samples]
+    counts = ", ".join(f"{labels.count(label)} {label}" for label in sorted(set(labels)))
+    patients = f" of {len({one.patient for one in samples})} patients" if results.dataset.has_patients else ""
+    return f"The data was {len(samples)} {'images' if samples[0].features is None else 'bags'}{patients} ({counts})."
+
+
+def _design(results: Results) -> str:
+    splits = results.inputs.splits
+    unit = "by patient" if results.dataset.has_patients else "by image, as it has no patient ids"
+    kept = f"It was split {unit}, with near copies kept together,"
+    if len(splits) == 1:
+        val = f", {len(splits[0].val)} for validation" if splits[0].val else ""
+        return f"{kept} into {len(splits[0].train)} for training{val} and {len(splits[0].test)} for testing."
+    folds, draws = len({split.fold for split in splits}), len({split.seeds for split in splits})
+    shape = (
+        f"{folds} folds{', one for each site' * bool(results.study.split.by)}"
+        if folds > 1
+        else "training and test sets"
+    )
+    again = f", anew for each of {draws} seeds" if draws > 1 else ""
+    return f"{kept} into {shape}{again}. The final model was then fitted on all of it."
+
+
+def _calibration(model: Model, held_out: str) -> str:
+    if (model.card.calibration.slope, model.card.calibration.intercept) == (1, 0):
+        return f"The final model's probabilities are uncalibrated, as {held_out} gave no clear ground for a change."
+    return f"Probabilities were calibrated by Platt scaling on {held_out}, shrunk towards no change."
+
+
+def _pooling(results: Results, summary: Summary) -> list[str]:
+    sentences = []
+    if "patient" in summary.confusion:
+        if len(results.classes.names) == 2 and results.classes.patient_rule == "any":
+            sentences.append("A patient counted as positive, and was called so, if any of their images was.")
+        else:
+            sentences.append("A patient's label and call were those of most of their images.")
+    if len({fold.fold for fold in summary.folds}) > 1:
+        sentences.append("Ranking metrics were computed inside each fold, and averaged by the folds' sizes.")
+    return sentences
+
+
+def _threshold_rule(results: Results) -> str:
+    if results.study.sensitivity:
+        return f"The threshold was set for a sensitivity of {results.study.sensitivity:g} on held-out images."
+    if results.inputs.classes.negative:
+        return "The threshold for a lesion of any class is the one with the best F1 on held-out images."
+    return "The likeliest class is called."

@@ -1,0 +1,1 @@
+"""Finished stages, kept under the hash of all that decided them."""
