@@ -30,11 +30,9 @@ def breast_study(**settings: Any) -> dict[str, Any]:
     )
 
 
-def parse_arguments(description: str | None, device: bool = False) -> argparse.Namespace:
+def parse_arguments(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--short", action="store_true", help="the quick form that `make bench` runs")
-    if device:
-        parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     return parser.parse_args()
 
 

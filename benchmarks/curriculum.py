@@ -18,7 +18,8 @@ from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
 from gbray.study.planning.chains import make_chain
 from gbray.study.store.stages import Record, StageStore
-from gbray.tasks.contract import Job, Verdict
+from gbray.tasks.outputs import Boxes
+from gbray.tasks.trainer import Job
 
 CHOOSING_SEEDS, SEEDS = 3, 5
 
@@ -46,8 +47,9 @@ def validate(inputs, arm, seeds):
             if not store.record(stage.key):
                 given = dataset.take(split.train), dataset.take(split.val), initial
                 parent, started = stage.parent and store.weights(stage.parent), time.process_time()
-                found = vars(inputs.study.method.fit(Job(stage.step, seed, inputs.classes, *given, parent)))
+                found = vars(inputs.study.trainer.fit(Job(stage.step, seed, inputs.classes, *given, parent)))
                 weights, spent = found.pop("weights"), time.process_time() - started
+                found["verdicts"] = [output.to_json() for output in found.pop("held_out")]
                 store.commit(stage.key, Record(time.time(), spent, weights.settings, **found), weights)
             seconds += store.record(stage.key).seconds
         records.append(store.record(stage.key))
@@ -59,10 +61,10 @@ def validate(inputs, arm, seeds):
 def compare_on_validation(inputs, records):
     """As a study compares arms on its test set. It does not allow for the choice among the variants."""
     val = inputs.splits[0].val
-    scorer, arms = Scorer(inputs.study.method, inputs.classes, inputs.dataset, val), {}
+    scorer, arms = Scorer(inputs.study.scoring(inputs.classes), inputs.dataset, val), {}
     for arm, own in records.items():
         cases = [
-            Case(index, Verdict.from_json(verdict), None, seed)
+            Case(index, raw := Boxes.from_json(inputs.classes, verdict), raw, None, seed)
             for seed, record in enumerate(own)
             for index, verdict in zip(val, record.verdicts, strict=True)
         ]
@@ -81,7 +83,7 @@ def main():
     os.environ |= {"GBRAY_HOME": str(BUILD / "curriculum"), "MLFLOW_TRACKING_URI": ""}
     study = breast_study(params={"image_size": 128}, storage=os.environ["GBRAY_HOME"])
     inputs = gather_inputs(parse_study(study | {"arms": PLAIN | VARIANTS}))
-    inputs.study.method.warm_up()
+    inputs.study.trainer.warm_up()
     records = {arm: validate(inputs, arm, CHOOSING_SEEDS) for arm in PLAIN | VARIANTS}
     best = max(VARIANTS, key=lambda arm: fmean(record.val["map50"] for record in records[arm]))
     arms = PLAIN | {best: VARIANTS[best]}

@@ -19,10 +19,11 @@ from benchmarks.common import CORES, breast_study, in_fresh_process, meets, pars
 from gbray.data.splits import SplitOptions, Splitter
 from gbray.detect.network import Architecture, build_network
 from gbray.detect.params import DetectParams
-from gbray.detect.predictor import Settings
-from gbray.detect.task import DetectTask
+from gbray.detect.predictor import Detector, Settings
+from gbray.detect.task import DETECT
 from gbray.study.config.spec import parse_study
-from gbray.tasks.contract import Job, Weights
+from gbray.tasks.trainer import Job
+from gbray.tasks.weights import Weights
 from gbray.training.weights import load_matching, to_arrays
 
 IMAGE_SIZE = 128
@@ -30,34 +31,45 @@ STOCK_EPOCHS, OUR_EPOCHS, TIMING_EPOCHS = 50, 24, 4
 SEEDS = (0, 1, 2)
 
 
+class GreyPaddedDetector(Detector):
+    """The stock trainer pads with grey, so its networks are tested so too."""
+
+    def preprocess(self, image, region):
+        placement = self._placement(image)
+        canvas = np.full_like(placement.draw(image), 114)
+        placement.unpad(canvas)[:] = placement.scale(image)
+        return canvas
+
+
 class Problem:
     """A seed's split and initial weights."""
 
     def __init__(self, seed: int, epochs: int) -> None:
         study = parse_study(breast_study())
-        self.task, self.params = DetectTask(), DetectParams(image_size=IMAGE_SIZE, epochs=epochs, freeze=0)
+        self.task, self.params = DETECT, DetectParams(image_size=IMAGE_SIZE, epochs=epochs, freeze=0)
         dataset = self.task.load(study.data)
         split = Splitter(dataset, SplitOptions(seed=seed), {}).draw([seed])[0]
         self.train, self.val, self.test = (dataset.take(side) for side in (split.train, split.val, split.test))
-        self.classes = self.task.classes(dataset, None)
-        pretrained = self.task.initial(self.task.origin(self.params))
+        self.classes = self.task.scoring.find_classes(dataset, None)
+        pretrained = self.task.trainer.initial(self.task.trainer.origin(self.params))
         torch.manual_seed(seed)
         self.network = build_network(Architecture(**pretrained.settings["architecture"]), len(self.classes.names))
         load_matching(self.network, pretrained.arrays)
         self.initial = Weights(pretrained.settings, to_arrays(self.network.state_dict()))
 
-    def test_map50(self, arrays: Any) -> float:
+    def test_map50(self, arrays: Any, stock: bool = False) -> float:
         settings = self.initial.settings | self.params.model_dump(include=set(Settings.model_fields))
-        verdicts = self.task.predictor(self.classes, Weights(settings, arrays)).predict_samples(self.test)
-        return float(self.task.rank(self.classes, self.test, verdicts, np.ones((1, len(verdicts))))["map50"][0])
+        detector = (GreyPaddedDetector if stock else Detector)(self.classes, Weights(settings, arrays))
+        found, once = detector.predict_samples(self.test), np.ones((1, len(self.test)))
+        return float(self.task.scoring(self.classes).rank(self.test, found, once)["map50"][0])
 
 
 def run_ours(seed: int, epochs: int) -> dict[str, float]:
     problem = Problem(seed, epochs)
-    problem.task.warm_up()
-    step = problem.task.steps(problem.params)[0]
+    problem.task.trainer.warm_up()
+    step = problem.task.trainer.steps(problem.params)[0]
     started = time.perf_counter()
-    fitted = problem.task.fit(Job(step, seed, problem.classes, problem.train, problem.val, problem.initial))
+    fitted = problem.task.trainer.fit(Job(step, seed, problem.classes, problem.train, problem.val, problem.initial))
     seconds = time.perf_counter() - started
     epoch = median(point["epoch_seconds"] for point in fitted.curves)
     return {"seconds": seconds, "epoch": epoch, "map50": problem.test_map50(fitted.weights.arrays)}

@@ -71,4 +71,5 @@ def run_stock(seed: int, epochs: int) -> dict[str, float]:
         marks.append(time.perf_counter())
         best = torch.load(trainer.best, weights_only=False)["ema"]
     epoch = median(end - start for start, end in pairwise(marks))
-    return {"seconds": marks[-1] - started, "epoch": epoch, "map50": problem.test_map50(to_arrays(best.state_dict()))}
+    map50 = problem.test_map50(to_arrays(best.state_dict()), stock=True)
+    return {"seconds": marks[-1] - started, "epoch": epoch, "map50": map50}

@@ -1,9 +1,9 @@
-"""The MIL algorithms that gbray keeps, against scikit-learn and scikit-image in their place.
+"""The MIL algorithms that gbray keeps, against scikit-learn in their place.
 
     GBRAY_TEST_DATA=FOLDER python -m benchmarks.mil_libraries [--short]
 
 Each comparison times a whole step of a study on gallbladder-vascularity, with the paper's 707 features, in CPU seconds
-on one thread. Ours must fit twice as fast to stay, or else predict faster. The short form takes every fifth frame.
+on one thread. Ours must fit twice as fast to stay. The short form takes every fifth frame.
 """
 
 import csv
@@ -16,23 +16,19 @@ from unittest.mock import patch
 
 import cv2
 import numpy as np
-from skimage.feature import hog
 from sklearn import config_context
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import BayesianGaussianMixture
-from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import data_folder, meets, parse_arguments
 from benchmarks.patch_features import frame_patches
-from gbray.mil.features import fit_palette, patch_features, texture
+from gbray.mil.features import fit_palette, patch_features
 from gbray.mil.methods import METHODS, make_method, mi_vbgmm
 from gbray.mil.methods.bags import Bags
-from gbray.mil.methods.base import log_odds
 from gbray.mil.methods.mixture import Mixture, fit_mixture
 from gbray.mil.methods.sil_adaboost import VotingAdaBoost
-from gbray.mil.methods.sil_knn import VotingKNN
 from gbray.mil.reduction import BagReducer
 from gbray.mil.search import search_grid
 
@@ -44,19 +40,6 @@ class LibraryAdaBoost(VotingAdaBoost):
 
     def _describe(self, instances: np.ndarray) -> np.ndarray:
         return self.model_.decision_function(instances)
-
-
-class LibraryKNN(VotingKNN):
-    def _fit(self, bags: Bags, positive: np.ndarray) -> None:
-        super()._fit(bags, positive)
-        self.index_ = NearestNeighbors(n_neighbors=self.neighbours, algorithm="brute").fit(bags.instances)
-
-    def _describe(self, instances: np.ndarray) -> np.ndarray:
-        return log_odds(self.labels_[self.index_.kneighbors(instances, return_distance=False)].mean(axis=1))
-
-
-def library_hog(greys: np.ndarray) -> np.ndarray:
-    return np.array([hog(grey, texture.HOG_BINS, (16, 16), (2, 2)) for grey in greys])
 
 
 def library_mixture(points: np.ndarray, components: int, covariance: str, least_weight: float, rounds: int) -> Mixture:
@@ -120,21 +103,6 @@ def compare_adaboost(*data: Any) -> bool:
     return report("sil-adaboost's inner folds and refit, 50 rounds", ours, library, 2)
 
 
-def compare_neighbours(bags: list[np.ndarray], labels: np.ndarray) -> bool:
-    def predicting(model: VotingKNN) -> float:
-        model.fit(bags, labels)
-        return seconds(lambda: [model.predict_proba([bag]) for bag in bags[:20]], repeats=5)
-
-    return report("sil-knn on 20 bags, one at a time", predicting(VotingKNN()), predicting(LibraryKNN()), 1)
-
-
-def compare_hog(patches: np.ndarray, palette: np.ndarray) -> bool:
-    ours = seconds(lambda: patch_features(patches, palette), repeats=3)
-    with patch.object(texture, "_hog", library_hog):
-        library = seconds(lambda: patch_features(patches, palette), repeats=3)
-    return report(f"HOG, in all features of {len(patches)} patches", ours, library, 1)
-
-
 def main() -> None:
     step = 5 if parse_arguments(__doc__).short else 1
     folder = data_folder("gallbladder-vascularity")
@@ -153,8 +121,6 @@ def main() -> None:
     met = [
         compare_mixtures(bags, labels, patients),
         compare_adaboost(bags, labels, patients),
-        compare_neighbours(bags, labels),
-        compare_hog(all_patches[:256], palette),
     ]
     sys.exit(not all(met))
 

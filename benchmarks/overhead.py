@@ -13,7 +13,7 @@ from benchmarks.common import CORES, breast_study, in_fresh_process, meets, pars
 from benchmarks.studies import run_study
 from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
-from gbray.tasks.contract import Job
+from gbray.tasks.trainer import Job
 
 EPOCHS = 12
 MOST_ADDED = 0.1
@@ -27,7 +27,7 @@ def run_within(study):
 
 def run_bare(study):
     inputs = gather_inputs(parse_study(study))
-    task, (split,), (arm,), (initial,) = inputs.study.method, inputs.splits, inputs.study.arms, inputs.initial.values()
+    task, (split,), (arm,), (initial,) = inputs.study.trainer, inputs.splits, inputs.study.arms, inputs.initial.values()
     train, val, parent = inputs.dataset.take(split.train), inputs.dataset.take(split.val), None
     task.warm_up()
     started = time.time()

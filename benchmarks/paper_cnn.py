@@ -18,9 +18,10 @@ from torch import nn
 
 from benchmarks.common import CORES, ROOT, data_folder, in_fresh_process, meets, parse_arguments
 from gbray.data.splits import Splitter
+from gbray.models.tasks import TASKS
 from gbray.study.config.document import read_document
 from gbray.study.config.spec import parse_study
-from gbray.tasks.contract import Job
+from gbray.tasks.trainer import Job
 
 EPOCHS = 3
 
@@ -29,13 +30,15 @@ def recipe(every: int) -> tuple[Any, Job]:
     """The paper's training job, on every `every`-th image."""
     overrides = [f"data={data_folder('gallbladder-ultrasound')}", f"params.epochs={EPOCHS}"]
     study = parse_study(read_document(str(ROOT / "jobs/gallstone-heads.yaml"), overrides, {}))
-    task, dataset = study.method, study.method.load(study.data)
+    task, dataset = study.trainer, TASKS[study.task].load(study.data)
     params, (split,) = (
         task.adapt(study.params_of("pool-adam", {}), dataset),
         Splitter(dataset, study.split, {}).draw([0]),
     )
     sides = dataset.take(split.train[::every]), dataset.take(split.val[::every])
-    return task, Job(task.steps(params)[0], 0, task.classes(dataset, None), *sides, task.initial(task.origin(params)))
+    return task, Job(
+        task.steps(params)[0], 0, study.scoring.find_classes(dataset, None), *sides, task.initial(task.origin(params))
+    )
 
 
 def run_ours(every: int) -> dict[str, float]:

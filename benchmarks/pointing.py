@@ -10,7 +10,7 @@ import gbray
 from benchmarks.common import parse_arguments
 from benchmarks.models import images_of, model_folder
 from gbray.data.pixels.images import read_mask
-from gbray.tasks.contract import Weights
+from gbray.tasks.weights import Weights
 
 
 def lesion_of(path):
@@ -27,8 +27,8 @@ def is_hit(explained, lesion):
 def randomised(model):
     """Each tensor's values in a random order."""
     shuffle = np.random.default_rng(0).permutation
-    arrays = {name: shuffle(array.ravel()).reshape(array.shape) for name, array in model.weights.arrays.items()}
-    return replace(model, weights=Weights(model.weights.settings, arrays))
+    arrays = {name: shuffle(array.ravel()).reshape(array.shape) for name, array in model.members[0].arrays.items()}
+    return replace(model, members=(Weights(model.members[0].settings, arrays),))
 
 
 def main():

@@ -13,10 +13,11 @@ from pathlib import Path
 from statistics import median
 from types import SimpleNamespace
 
+import numpy as np
 from rich.console import Console
 
 from benchmarks.common import CORES, meets, parse_arguments
-from gbray.classify.task import ClassifyTask
+from gbray.classify.trainer import ClassifyTrainer
 from gbray.data.phantoms import write_phantoms
 from gbray.models.tasks import TASKS
 from gbray.runtime import cluster
@@ -25,7 +26,11 @@ from gbray.study.config.document import read_document
 from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
 from gbray.study.tracker import Tracker
-from gbray.tasks.contract import Fitted, Job, Verdict, Weights
+from gbray.tasks.labels import LabelScoring
+from gbray.tasks.outputs import Labels
+from gbray.tasks.task import Task
+from gbray.tasks.trainer import Fitted, Job
+from gbray.tasks.weights import Weights
 
 AT_ONCE = 4
 EPOCHS = 30
@@ -36,7 +41,7 @@ SHORT_STAGE_SECONDS = 0.5
 MOST_SECONDS_BETWEEN_STAGES = 0.5
 
 
-class InstantTask(ClassifyTask):
+class InstantTrainer(ClassifyTrainer):
     """Defined in the main module, so Ray sends it to the workers by value."""
 
     heavy_modules = ()
@@ -47,11 +52,16 @@ class InstantTask(ClassifyTask):
         job.monitor.report(1, curves[-1])
         return Fitted(Weights({}), score, {"auc": score}, curves)
 
+    def steps(self, params):
+        return [replace(step, epochs=0) for step in super().steps(params)]
+
+
+class InstantTask(Task):
     def predictor(self, classes, weights):
-        return SimpleNamespace(predict_samples=lambda samples: [Verdict("", {})] * len(samples))
+        return SimpleNamespace(predict_samples=lambda samples: [Labels(classes, np.ones(2) / 2)] * len(samples))
 
 
-class ShortStagesTask(InstantTask):
+class ShortStagesTrainer(InstantTrainer):
     def steps(self, params):
         (step,) = super().steps(params)
         return [replace(step, name=f"part {number}") for number in range(SHORT_STAGES)]
@@ -61,7 +71,7 @@ class ShortStagesTask(InstantTask):
         return super().fit(job)
 
 
-class TimedLogbook(Tracker):
+class TimedTracker(Tracker):
     """Notes the clocks whenever a stage has ended."""
 
     def __init__(self, inputs):
@@ -74,14 +84,14 @@ class TimedLogbook(Tracker):
             self.ends.setdefault(len(plan.records), (time.perf_counter(), time.thread_time(), time.process_time()))
 
 
-def run_search(task, manifest: Path, trials: int, cohort: int):
-    TASKS["classify"] = task
-    name = f"{type(task).__name__}-{trials}"
+def run_search(trainer, manifest: Path, trials: int, cohort: int):
+    TASKS["classify"] = InstantTask(trainer, "", LabelScoring)
+    name = f"{type(trainer).__name__}-{trials}"
     settings = {"name": name, "task": "classify", "data": manifest, "trials": trials, "cohort": cohort}
     settings |= {"params": {"model": "paper-cnn", "crop": False}, "search": {"lr": {"loguniform": [1e-4, 1e-1]}}}
     settings |= {"resources": {"cpus": CORES / AT_ONCE, "gpus": 0}, "storage": manifest.with_name(name)}
     inputs = gather_inputs(parse_study(read_document(None, [], settings)))
-    with TimedLogbook(inputs) as tracker:
+    with TimedTracker(inputs) as tracker:
         schedule = runner._run_plan(inputs, tracker, str(manifest.with_name("out")), Console(quiet=True))
         tracker.flush()
     return schedule.plan, schedule.counts, list(tracker.ends.values())
@@ -89,7 +99,7 @@ def run_search(task, manifest: Path, trials: int, cohort: int):
 
 def hand_overs(manifest: Path) -> list[float]:
     """Seconds from the last end before each cut to the start of each stage that it sets free and that has a place."""
-    plan, *_ = run_search(ShortStagesTask(), manifest, trials=4 * AT_ONCE, cohort=4 * AT_ONCE)
+    plan, *_ = run_search(ShortStagesTrainer(), manifest, trials=4 * AT_ONCE, cohort=4 * AT_ONCE)
     gaps = []
     for depth in range(1, max(len(chain.records) for chain in plan.chains)):
         before = [chain.records[depth - 1] for chain in plan.chains if len(chain.records) >= depth]
@@ -101,7 +111,7 @@ def hand_overs(manifest: Path) -> list[float]:
 
 def search(manifest: Path, trials: int, cohort: int) -> dict[str, float]:
     """Seconds for each trial, from the first stage's end, when the workers have done their imports, to the last's."""
-    _, counts, ends = run_search(InstantTask(), manifest, trials, cohort)
+    _, counts, ends = run_search(InstantTrainer(), manifest, trials, cohort)
     driver = time.process_time() - ends[0][2]
     if counts != {"run": trials, "reused": 0, "failed": 0}:
         sys.exit(f"The search did not run as planned: {counts}")

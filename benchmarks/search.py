@@ -1,63 +1,58 @@
 """Time to a good model: a gbray study beside Ray Tune with ASHA over Ultralytics' stock trainer.
 
-Both search the same space in eight trials, on the same cores, split, network and initial weights. Each clock starts
-with its process. Afterwards, every model that led on validation at some time is scored on the test images by the same
-code. Each finished run is kept in `build/benchmarks/search`, so an interrupted benchmark goes on from there.
+Both search the same space in eight trials of up to 50 epochs, on the same cores, split, network and initial weights.
+Each clock starts with its process. Afterwards, every model that led on validation at some time is scored on the test
+images by the same code. Finished runs are kept in `build/benchmarks/search`, under a hash of the code that made them.
 """
 
+import argparse
 import json
 import os
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean, median, stdev
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.common import BUILD, CORES, breast_study, meets, parse_arguments
+from benchmarks.common import BUILD, CORES, ROOT, breast_study, meets
 from benchmarks.detector_loop import IMAGE_SIZE, Problem
-from benchmarks.search_peer import AT_ONCE, SPACE, TRIALS, run_stock
+from benchmarks.search_peer import EPOCHS, SPACE, TRIALS, run_stock
 from benchmarks.studies import run_study
+from gbray.core.hashing import hash_values
+from gbray.study.store.code import code_key
 from gbray.tracking.store import open_client
 
-SEEDS = range(6)
-# A whole chain has the peer's 50 epochs.
-STAGES = [
-    # It sets all that is searched, so every trial shares it.
-    {"view": "full", "epochs": 38, "lr": 0.0015, "weight_decay": 0.05},
-    {"view": "full", "epochs": 2},
-    {"view": "full", "epochs": 3},
-    {"view": "full", "epochs": 7},
-]
-TARGET, TARGET_AN_EPOCH = 5, {"cpu": 2, "cuda": 3}
+TARGET, LARGEST_LOSS = 2, 0.02
+SOURCES = {
+    "gbray": ("gbray/**/*.py", "benchmarks/search.py"),
+    "stock": ("benchmarks/search_peer.py", "benchmarks/detector_loop*.py"),
+}
 
 
 def run_ours(seed, device, scratch):
     """The seconds; each model's time, validation mAP50 and name; a function from that to its weights; the work."""
     search = {name: {"loguniform": list(ends)} for name, ends in SPACE.items()}
-    params = {"image_size": IMAGE_SIZE, "curriculum": STAGES}
-    study = breast_study(params=params, search=search, trials=TRIALS)
+    study = breast_study(params={"image_size": IMAGE_SIZE, "epochs": EPOCHS}, search=search, trials=TRIALS)
     study |= {"seeds": [seed], "split": {"seed": seed}, "storage": str(scratch)}
-    study["resources"] = {"cpus": CORES / AT_ONCE, "gpus": (device == "cuda") / AT_ONCE}
     os.environ |= {"GBRAY_HOME": str(scratch), "MLFLOW_TRACKING_URI": ""}
     open_client()  # A machine makes MLflow's tables once.
-    started, seconds, plan = run_study(study, device)
-    records = {stage.key: one for chain in plan.chains for stage, one in zip(chain.stages, chain.records, strict=False)}
-    models = [(one.started + one.seconds - started, one.val["map50"], key) for key, one in records.items()]
-    # The study registers the best of the trials that finished, whatever an earlier stage scored.
-    models.append((seconds, np.inf, plan.outcome.winner.stages[-1].key))
+    _, seconds, plan = run_study(study, device)
+    curves = [chain.progress[-1].curves for chain in plan.chains]
     work = {
-        "compute": sum(one.seconds for one in records.values()),
-        "unshared": sum(chain.seconds for chain in plan.chains),
-        "unstopped": TRIALS * plan.outcome.winner.seconds,
-        "epoch": median(point["epoch_seconds"] for point in plan.outcome.winner.records[-1].curves),
+        "epochs": sorted(map(len, curves)),
+        "epoch": median(point["epoch_seconds"] for own in curves for point in own[:2]),
     }
+    models = [(seconds, 1, plan.outcome.winner.stages[-1].key)]
     return seconds, models, lambda key: plan.store.weights(key).arrays, work
 
 
 def measure(side, seed, device):
-    file = BUILD / "search" / f"{side}-{device}-{seed}.json"
+    sources = [file.read_text() for pattern in SOURCES[side] for file in sorted(ROOT.glob(pattern))]
+    code = hash_values(sources, code_key("detect"), version("ray"), CORES)[:12]
+    file = BUILD / "search" / f"{side}-{device}-{seed}-{code}.json"
     if not file.exists():
         with tempfile.TemporaryDirectory() as scratch:
             seconds, models, arrays, work = {"gbray": run_ours, "stock": run_stock}[side](seed, device, Path(scratch))
@@ -65,11 +60,12 @@ def measure(side, seed, device):
             for moment, val, model in sorted(models):
                 if val > best:
                     best = val
-                    curve.append((moment, problem.test_map50(arrays(model)), min(val, 1)))
+                    curve.append((moment, problem.test_map50(arrays(model), stock=side == "stock"), val))
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps({"seconds": seconds, "curve": curve, **work}))
     run = json.loads(file.read_text())
-    print(f"{side}, seed {seed}: test mAP50 {run['curve'][-1][1]:.3f} in {run['seconds']:.0f} s", flush=True)
+    score, work = run["curve"][-1][1], f"epochs {run['epochs']}, {run['epoch']:.2f} s each"
+    print(f"{side}, seed {seed}: test mAP50 {score:.3f} in {run['seconds']:.0f} s; {work}", flush=True)
     return run
 
 
@@ -92,36 +88,23 @@ def plot(times, runs, path):
     figure.savefig(path, dpi=110)
 
 
-def explain_ratio(our, their):
-    """Factors whose product is the ratio of the two sides' compute."""
-    loop, sharing = their["epoch"] / our["epoch"], our["unshared"] / our["compute"]
-    ours_stopped, theirs_stopped = (one["unstopped"] / one["unshared"] for one in (our, their))
-    shorter = their["unstopped"] / our["unstopped"] / loop
-    print(f"Compute: {their['compute'] / our['compute']:.2f} times less. The loop gives {loop:.2f}, shared stages")
-    print(f"{sharing:.2f}, the rest of the winner's chain {shorter:.2f}, and early stopping")
-    print(f"{ours_stopped / theirs_stopped:.2f}: ours saves a factor of {ours_stopped:.2f}, ASHA {theirs_stopped:.2f}.")
-    return loop
-
-
 def main():
-    arguments = parse_arguments(__doc__, device=True)
-    seeds, device = SEEDS[:1] if arguments.short else SEEDS, arguments.device
-    runs = {side: [measure(side, seed, device) for seed in seeds] for side in ("gbray", "stock")}
-    figures = ("seconds", "compute", "unshared", "unstopped", "epoch")
-    our, their = ({name: fmean(run[name] for run in own) for name in figures} for own in runs.values())
-    times = np.arange(max(run["seconds"] for own in runs.values() for run in own) + 2)
-    ours, theirs = (np.mean([scores_at(times, run) for run in own], 0) for own in runs.values())
-    plot(times, runs, BUILD / "search/search.png")
-    print(f"{CORES} cores, {device}. Final test mAP50: gbray {ours[-1]:.3f} in {our['seconds']:.0f} s, ", end="")
-    print(f"stock {theirs[-1]:.3f} in {their['seconds']:.0f} s. Plot: {BUILD}/search/search.png")
-    # The time from which the mean curve stays at the peer's final score or above.
-    reached, settled = (np.flatnonzero(curve < theirs[-1]).max() + 1 for curve in (ours, theirs))
-    reached = reached if ours[-1] >= theirs[-1] else np.inf
-    print(f"gbray holds the peer's final score from {reached} s, and the peer itself from {settled} s.")
-    first = (min(times[curve >= theirs[-1]], default=np.inf) for curve in (ours, theirs))
-    print("They first reach it at {:.0f} s and {:.0f} s.".format(*first))
-    met = [meets("Speed an epoch", explain_ratio(our, their), TARGET_AN_EPOCH[device])]
-    met.append(meets("The peer's time over gbray's time to its final score", their["seconds"] / reached, TARGET))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--seeds", type=int, default=4, help="each has a split of its own")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    arguments, runs = parser.parse_args(), {"gbray": [], "stock": []}
+    for seed in range(arguments.seeds):
+        for side, own in runs.items():
+            own.append(measure(side, seed, arguments.device))
+    plot(np.arange(max(run["seconds"] for own in runs.values() for run in own) + 2), runs, BUILD / "search/search.png")
+    our_seconds, their_seconds = (fmean(run["seconds"] for run in own) for own in runs.values())
+    ours, theirs = (np.array([run["curve"][-1][1] for run in own]) for own in runs.values())
+    print(f"{CORES} cores, {arguments.device}. Plot: {BUILD}/search/search.png")
+    print(f"mAP50: gbray {ours.mean():.3f} in {our_seconds:.0f} s, stock {theirs.mean():.3f} in {their_seconds:.0f} s")
+    if len(ours) > 1:
+        print(f"The difference has a standard error of {stdev(ours - theirs) / len(ours) ** 0.5:.3f}")
+    met = [meets("The peer's time over gbray's", their_seconds / our_seconds, TARGET)]
+    met.append(meets("mAP50 less the peer's", ours.mean() - theirs.mean(), -LARGEST_LOSS))
     sys.exit(not all(met))
 
 

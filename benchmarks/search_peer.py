@@ -36,11 +36,7 @@ def run_stock(seed, device, scratch):
     seconds = time.time() - started
     trials = [[json.loads(line) for line in file.read_text().splitlines()] for file in scratch.glob("*.jsonl")]
     models = [(one["time"] - started, one["map50"], one["file"]) for own in trials for one in own if one["file"]]
-    compute = sum(one["seconds"] for own in trials for one in own)
-    whole = max(sum(one["seconds"] for one in own) for own in trials if len(own) == EPOCHS)
-    work = {"compute": compute, "unshared": compute, "unstopped": len(trials) * whole}
-    work |= {"epoch": median(one["seconds"] for own in trials for one in own)}
-    work |= {"epochs": sorted(map(len, trials))}
+    work = {"epochs": sorted(map(len, trials)), "epoch": median(one["seconds"] for own in trials for one in own)}
     return seconds, models, lambda file: to_arrays(torch.load(file, "cpu")), work
 
 

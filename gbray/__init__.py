@@ -1,62 +1,6 @@
 """Searched, tested and registered models from small medical image sets."""
 
-import os
-from typing import TYPE_CHECKING, Any
-
-from gbray.core import environment, signals
+from gbray.api import evaluate, load, run
 from gbray.core.errors import InputError, StudyFailedError
 
-if TYPE_CHECKING:
-    from gbray.models.model import Model
-    from gbray.report.summary import Evaluation, Summary
-
 __all__ = ["InputError", "StudyFailedError", "evaluate", "load", "run"]
-
-
-def run(*arguments: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, **settings: Any) -> "Summary":
-    """Run a study, or resume it, and register its winner. Progress goes to standard error.
-
-    `arguments` are those of `gbray run`: a study file, then `key=value` overrides. `settings` are the file's keys.
-
-    >>> gbray.run("study.yaml", "params.epochs=5")
-    >>> gbray.run(task="detect", data="scans/manifest.csv", params={"epochs": 5}).test["map50"]
-    """
-    environment.limit_spinning()
-    with signals.stoppable("Stopped. Finished stages are kept, and the same command resumes the study."):
-        from gbray.study.config.document import read_document
-        from gbray.study.config.spec import parse_study
-
-        words = [os.fspath(argument) for argument in arguments]
-        file = words.pop(0) if words and ("=" not in words[0] or os.path.isfile(words[0])) else None  # noqa: PTH113
-        study = parse_study(read_document(file, words, settings))
-
-        from gbray.study.runner import run_study
-
-        return run_study(study, os.fspath(out) if out else None)
-
-
-def load(model: str | os.PathLike[str]) -> "Model":
-    """Load a model folder, a registered name's champion, `name@alias` or `name/3`."""
-    environment.limit_spinning()
-    from gbray.tracking.locate import load_model
-
-    return load_model(os.fspath(model))
-
-
-def evaluate(
-    model: str | os.PathLike[str],
-    data: str | os.PathLike[str] | dict[str, Any],
-    *overrides: str,
-    out: str | os.PathLike[str] | None = None,
-    **settings: Any,
-) -> "Evaluation":
-    """Test a frozen model on another site's data, leaving out what it has learned from.
-
-    >>> gbray.evaluate("lesions", "other-site/", "data.patient=none").test["map50"]
-    """
-    environment.limit_spinning()
-    from gbray.report.evaluation import evaluate_model
-    from gbray.study.config.document import read_document
-
-    document = read_document(None, overrides, settings | {"data": data})
-    return evaluate_model(load(model), document, os.fspath(out) if out else None)

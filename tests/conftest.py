@@ -26,9 +26,11 @@ from gbray.core import storage  # noqa: E402
 from gbray.data.loading import load_dataset  # noqa: E402
 from gbray.data.phantoms import write_phantoms  # noqa: E402
 from gbray.data.source import Source  # noqa: E402
-from gbray.models.model import Card, Model, Seen  # noqa: E402
+from gbray.models.folder import Card  # noqa: E402
+from gbray.models.model import Model  # noqa: E402
+from gbray.models.seen import Seen  # noqa: E402
 from gbray.models.tasks import TASKS  # noqa: E402
-from gbray.tasks.contract import Job  # noqa: E402
+from gbray.tasks.trainer import Job  # noqa: E402
 
 BIN = Path(sys.executable).parent
 MILD = {"mosaic": 0, "scale": 0.3, "rotate": 0, "stretch": 0, "gamma": 0, "brightness": 0.3}
@@ -80,13 +82,16 @@ def trained(phantoms, tiny_detector):
         task = TASKS[name]
         samples = [sample for sample in phantoms.samples if sample.marks or name == "detect"]
         dataset = replace(phantoms, samples=tuple(samples))
-        params, classes = task.adapt(task.params_type(**recipes[name]), dataset), task.classes(dataset, "mass")
+        params, classes = (
+            task.trainer.adapt(task.trainer.params_type(**recipes[name]), dataset),
+            task.scoring.find_classes(dataset, "mass"),
+        )
         train = [sample for sample in samples if sample.patient < "subject-024"]
-        initial, weights = task.initial(task.origin(params)), None
-        for step in task.steps(params):
-            weights = task.fit(Job(step, 0, classes, train, [], initial, weights)).weights
+        initial, weights = task.trainer.initial(task.trainer.origin(params)), None
+        for step in task.trainer.steps(params):
+            weights = task.trainer.fit(Job(step, 0, classes, train, [], initial, weights)).weights
         seen = Seen(salt="salt").including(train)
-        return Model(Card(name=name, task=name, classes=classes, settings=weights.settings, seen=seen), weights)
+        return Model(Card(name=name, task=name, classes=classes, seen=seen), (weights,))
 
     return fit
 

@@ -11,15 +11,15 @@ from PIL import Image
 from gbray.data.phantoms import phantom
 from gbray.data.pixels.images import encode_png, read_image
 from gbray.data.tables import to_csv
-from gbray.study.checkup import check_data
+from gbray.study.audit import check_data
 
 
 def checked(data, *overrides):
     return check_data(str(data), overrides, None)[0]
 
 
-def messages(checked, severity):
-    return [finding.message for finding in checked.audit.findings if finding.severity == severity]
+def messages(result, severity):
+    return [finding.message for finding in result.audit.findings if finding.severity == severity]
 
 
 def test_clean_data_gets_counts_and_a_contact_sheet(command, manifest, tmp_path):
@@ -70,25 +70,23 @@ def test_copies_stay_on_one_side_and_those_with_two_labels_are_left_out(manifest
     pictures[1].resize((400, 320)).save(tmp_path / "cyst/resized.png")
     Image.fromarray(with_calipers(np.asarray(pictures[2]))).save(tmp_path / "mass/calipers.png")
     pictures[3].save(tmp_path / "cyst/relabelled.bmp")
-    checked = checked(tmp_path, "data.patient=none")
-    assert sorted(checked.to_dict()["copies"]) == [
+    result = checked(tmp_path, "data.patient=none")
+    assert sorted(result.to_dict()["copies"]) == [
         ["cyst/jpeg.jpg", "cyst/phantom-000.png"],
         ["cyst/phantom-001.png", "cyst/resized.png"],
         ["mass/calipers.png", "mass/phantom-002.png"],
     ]
-    (conflict,) = (finding for finding in checked.audit.findings if "another label" in finding.message)
+    (conflict,) = (finding for finding in result.audit.findings if "another label" in finding.message)
     assert conflict.names == ("cyst/relabelled.bmp", "mass/phantom-003.png")
-    assert len(checked.dataset.samples) == 62
-    assert_no_copy_straddles(checked)
+    assert len(result.dataset.samples) == 62
+    assert_no_copy_straddles(result)
 
 
-def assert_no_copy_straddles(checked):
+def assert_no_copy_straddles(result):
     sides = {
-        one.name: side
-        for side in ("train", "val", "test")
-        for one in checked.dataset.take(getattr(checked.split, side))
+        one.name: side for side in ("train", "val", "test") for one in result.dataset.take(getattr(result.split, side))
     }
-    assert all(len({sides[name] for name in group}) == 1 for group in checked.to_dict()["copies"])
+    assert all(len({sides[name] for name in group}) == 1 for group in result.to_dict()["copies"])
     return sides
 
 
@@ -113,10 +111,10 @@ def test_a_planted_shortcut_is_named_and_no_other(shortcut, tmp_path):
 
 
 def test_busis_copies_are_found_and_its_picture_with_two_labels_is_named(real_data):
-    checked = checked(real_data / "busi", "data.patient=none")
-    (conflict,) = (finding for finding in checked.audit.findings if "another label" in finding.message)
+    result = checked(real_data / "busi", "data.patient=none")
+    (conflict,) = (finding for finding in result.audit.findings if "another label" in finding.message)
     assert {"benign/benign (433).png", "malignant/malignant (145).png"} <= set(conflict.names)
-    sides, samples = assert_no_copy_straddles(checked), checked.dataset.samples
+    sides, samples = assert_no_copy_straddles(result), result.dataset.samples
     # By another measure than gbray's own.
     alike = np.corrcoef([cv2.resize(one.thumbnail, (32, 32), interpolation=cv2.INTER_AREA).ravel() for one in samples])
     pairs = [(samples[a], samples[b]) for a, b in combinations(range(len(samples)), 2) if alike[a, b] > 0.99]

@@ -10,7 +10,7 @@ from gbray.core.storage import swap
 from gbray.data.source import Source
 from gbray.report import folder
 from gbray.report.out import check_study_out, write_failure, write_result
-from gbray.study.checkup import check_data
+from gbray.study.audit import check_data
 
 FIRST = {"summary.json": b"1", "split.csv": b"1", "model/model.json": b"same", "figures/training-a é.png": b"1"}
 SECOND = {"summary.json": b"2", "split.csv": b"2", "model/model.json": b"same", "figures/training-b.png": b"2"}

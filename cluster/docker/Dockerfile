@@ -21,5 +21,5 @@ USER 1000
 WORKDIR /home/gbray
 ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9
 # Beside another busy process, workers must neither yield their cores nor spin on them.
-ENV RAY_worker_niceness=0 GOMP_SPINCOUNT=1000
+ENV RAY_worker_niceness=0 GOMP_SPINCOUNT=3000
 CMD ["gbray", "--help"]

@@ -36,4 +36,4 @@ agent_ports=(--dashboard-agent-grpc-port=52366 --metrics-export-port=52367
 load node.env RAY_AUTH_TOKEN
 export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9
 # Beside another busy process, workers must neither yield their cores nor spin on them.
-export RAY_worker_niceness=0 GOMP_SPINCOUNT=${GOMP_SPINCOUNT:-1000}
+export RAY_worker_niceness=0 GOMP_SPINCOUNT=${GOMP_SPINCOUNT:-3000}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,10 +14,11 @@ from gbray.classify.params import FitParams
 from gbray.classify.predictor import ClassPredictor, Settings
 from gbray.classify.synthetic import synthetic_images
 from gbray.data.pixels.images import resize
-from gbray.evaluation import plain
+from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.classification import Calls, auc
-from gbray.tasks.contract import Fitted, Job, Weights
-from gbray.tasks.labels import measure_labels, rank_labels
+from gbray.tasks.labels import LabelScoring
+from gbray.tasks.trainer import Fitted, Job
+from gbray.tasks.weights import Weights
 from gbray.training.augment import random_views, recolour, warp
 from gbray.training.device import best_device
 from gbray.training.loop import train
@@ -86,7 +88,6 @@ def fit_classifier(job: Job) -> Fitted:
     weights = Weights(settings.model_dump(), to_arrays(network.state_dict()))
     if not job.val:
         return Fitted(weights, curves=history.curves)
-    verdicts = ClassPredictor(job.classes, weights).predict_samples(job.val)
-    judged = job.classes, job.val, verdicts, np.ones((1, len(verdicts)))
-    figures |= plain(rank_labels(*judged) | measure_labels(*judged))
-    return Fitted(weights, figures["auc"], figures, history.curves, {"epochs": history.best_epoch}, verdicts=verdicts)
+    raw: list[Any] = ClassPredictor(job.classes, weights).predict_samples(job.val)
+    figures |= LabelScoring(job.classes).validate(job.val, raw, Calibration())
+    return Fitted(weights, figures["auc"], figures, history.curves, {"epochs": history.best_epoch}, held_out=raw)

@@ -16,7 +16,10 @@ from gbray.core.options import parse
 from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions, Explanation
 from gbray.explain.gradcam import class_maps, last_feature_map, tapped
-from gbray.tasks.contract import Classes, Predictor, Verdict, Weights
+from gbray.tasks.classes import Classes
+from gbray.tasks.outputs import Labels
+from gbray.tasks.predictor import Predictor
+from gbray.tasks.weights import Weights
 from gbray.training.device import best_device, place, stack_images
 from gbray.training.weights import to_tensors
 
@@ -34,24 +37,28 @@ class ClassPredictor(Predictor):
         self.network.load_state_dict(to_tensors(weights.arrays))
         place(self.network.requires_grad_(False), self.device)
         self.needs_region = self.reads_regions = settings.crop
+        self.input_key = settings.crop, settings.equalize, settings.image_size
 
-    def predict(self, images: Sequence[np.ndarray], regions: Sequence[np.ndarray | None]) -> list[Verdict]:
-        for region in regions:
-            self.check_region(region)
-        logits = self._logits([self.settings.apply(*pair) for pair in zip(images, regions, strict=True)])
-        return [Verdict.most_likely(self.classes, row) for row in logits.double().softmax(1).tolist()]
+    def preprocess(self, image: np.ndarray, region: np.ndarray | None) -> np.ndarray:
+        return self.settings.apply(image, region)
+
+    def forward(self, embedded: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return list(self._logits(list(embedded)).double().softmax(1).cpu().numpy())
+
+    def postprocess(self, result: np.ndarray, image: np.ndarray) -> Labels:
+        return Labels(self.classes, result)
 
     def explain(
         self,
         image: np.ndarray,
         region: np.ndarray | None,
-        verdict: Verdict,
+        output: Labels,
         calibration: Calibration,
         options: ExplainOptions,
     ) -> list[Explanation]:
         from gbray.explain.regions import Subject, explain
 
-        label, picture = options.label or verdict.label, self.settings.apply(image, region)
+        label, picture = options.label or output.label, self.settings.apply(image, region)
         kind, positive = (self.classes.names.index(name) for name in (label, self.classes.positive))
 
         def log_odds(pictures: list[np.ndarray]) -> np.ndarray:

@@ -14,7 +14,9 @@ from gbray.classify.params import GanStepParams
 from gbray.classify.preprocess import Preprocessing
 from gbray.data.dataset import Sample
 from gbray.data.pixels.images import as_grey, as_pixels, as_rgb
-from gbray.tasks.contract import Classes, Fitted, Job, Weights
+from gbray.tasks.classes import Classes
+from gbray.tasks.trainer import Fitted, Job
+from gbray.tasks.weights import Weights
 from gbray.training import checkpoints
 from gbray.training.device import best_device, stack_images
 from gbray.training.weights import to_arrays, to_tensors
@@ -46,6 +48,7 @@ def fit_gans(job: Job) -> Fitted:
     ]
     for points in zip(*courses, strict=True):
         curves.append({name: fmean(point[name] for point in points) for name in points[0]})
+        job.monitor.step()
         job.monitor.report(len(curves) / settings.epochs, curves[-1])
         checkpoints.offer(job.monitor, parts, {"curves": curves})
 

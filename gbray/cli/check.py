@@ -9,7 +9,7 @@ import typer
 from gbray.core.errors import InputError
 
 if TYPE_CHECKING:
-    from gbray.study.audit import DataCheck
+    from gbray.data.audit.overview import DataCheck
 
 commands = typer.Typer()
 
@@ -24,7 +24,7 @@ def check(
     out: Annotated[str | None, typer.Option(metavar="DIR", help="Where the contact sheet and audit.csv go.")] = None,
 ) -> None:
     """Audit a data set as a study would, and exit with 2 if it has errors. For example: gbray check DATA task=detect"""
-    from gbray.study.checkup import check_data
+    from gbray.study.audit import check_data
 
     checked, files = check_data(data, overrides or [], out)
     found = checked.to_dict() | files

@@ -11,6 +11,7 @@ from gbray.data.phantoms import LABELS, LESIONS, phantom, write_phantoms
 from gbray.data.pixels.images import as_rgb, encode_png, resize
 from gbray.models.model import Model
 from gbray.report.folder import add_to_result
+from gbray.tasks.outputs import draw_box
 
 _SUBJECTS = 60
 _SHOWN, _ENLARGE = 4, 1.5
@@ -54,8 +55,7 @@ def draw_answers(out: str) -> str:
         size = round(pixels.shape[1] * _ENLARGE), round(pixels.shape[0] * _ENLARGE)
         said, plain = explained.prediction, resize(as_rgb(pixels), *size)
         for found in said.detections or ():
-            x0, y0, x1, y1 = (round(corner * _ENLARGE) for corner in found.box)
-            cv2.rectangle(plain, (x0, y0), (x1, y1), _COLOURS[found.label], 2)
+            draw_box(plain, found.box, _ENLARGE, _COLOURS[found.label])
         if said.label in _COLOURS:
             plain[:24] //= 4
             caption = f"{said.label} {said.probabilities[said.label]:.2f}"

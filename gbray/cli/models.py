@@ -31,13 +31,17 @@ def predict(
     frame: Annotated[int | None, typer.Option(help="The frame of a clip to explain, from 0.")] = None,
 ) -> None:
     """Print one line of JSON for each image."""
+    from gbray.core.cores import ThreadGovernor
+
     given = {"method": method, "label": label, "regions": regions, "alpha": alpha, "frame": frame}
     options = {name: value for name, value in given.items() if value is not None}
     if options and not explain:
         raise InputError(f"--{next(iter(options))} is an option of --explain DIR.")
     loaded, refused = gbray.load(model), False
     taken = {storage.resolve(path) for path in (*images, mask) if path}
+    governor = ThreadGovernor()
     for image in images:
+        governor.adjust()
         try:
             if explain:
                 explained = loaded.explain(image, mask, **options)

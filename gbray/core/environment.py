@@ -7,7 +7,7 @@ from functools import cache
 
 # An OpenMP thread that waits for another spins 300,000 times before it sleeps. Beside a busy process, it so keeps the
 # core from the very thread that it waits for. A short spin still bridges the gap between two of torch's operations.
-_SPIN_SETTINGS = {"GOMP_SPINCOUNT": "1000"}
+_SPIN_SETTINGS = {"GOMP_SPINCOUNT": "3000"}
 
 
 @contextmanager

@@ -1,5 +1,6 @@
-"""The two ways in which gbray fails on purpose."""
+"""The ways in which gbray fails on purpose."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +11,22 @@ class InputError(ValueError):
 
 class StudyFailedError(RuntimeError):
     """The input was fine, but the study gave no model."""
+
+
+class SetupError(RuntimeError):
+    """The storage or the installation is at fault. The study resumes once that is mended."""
+
+    @classmethod
+    def of(cls, error: OSError) -> "SetupError":
+        return cls(f"A disk is full: {error}." if is_full(error) else f"{str(error).rstrip('.')}.")
+
+
+class DamagedStageError(OSError):
+    """A stage that was finished is gone or unreadable, so it has to run again."""
+
+
+def is_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from gbray.core.errors import InputError
-from gbray.core.hashing import hash_values
+from gbray.core.hashing import hash_bytes, hash_values
 from gbray.data.pixels.depth import PER_FILE, Scale
 from gbray.data.pixels.images import read_image
 from gbray.data.pixels.spool import Spooled
@@ -45,11 +45,13 @@ class Sample:
     content: bytes | Spooled = field(repr=False)
     """An image file."""
     marks: tuple[Mark, ...] = ()
-    mask: bytes = field(default=b"", repr=False)
-    """The union of its masks, from `pack_region`."""
+    masks: dict[str, bytes] = field(default_factory=dict, repr=False)
+    """By class, from `pack_region`. Empty where there are only boxes."""
     thumbnail: np.ndarray | None = field(default=None, repr=False)
     features: np.ndarray | None = field(default=None, repr=False)
-    """(instances, values): a table's bag, or what a study has computed of the image for all its folds."""
+    """(instances, values): a table's bag."""
+    view_features: tuple[np.ndarray, ...] = field(default=(), repr=False)
+    """What a study has computed of each of its views, for all trials and folds."""
     split: str = ""
     site: str = ""
     ties: tuple[str, ...] = field(default=(), repr=False)
@@ -62,22 +64,28 @@ class Sample:
     @cached_property
     def key(self) -> str:
         """A hash of all that a model can learn from this sample."""
-        return hash_values(self.digest, self.label, self.marks)
+        masks = {label: hash_bytes(zlib.decompress(mask)) for label, mask in self.masks.items() if len(self.masks) > 1}
+        return hash_values(self.digest, self.label, self.marks, masks)
+
+    @cached_property
+    def unlabelled_key(self) -> str:
+        """A hash of all that a model sees of it."""
+        return hash_values(self.digest, [box for box, _ in self.marks])
 
     def pixels(self) -> np.ndarray:
         """Read-only, as a worker keeps it for its later stages."""
         return _decoded(self.content)
 
-    def region(self, shape: tuple[int, ...]) -> np.ndarray | None:
-        """The union of the masks, or else of the boxes, as booleans of the image's `shape`."""
+    def region(self, shape: tuple[int, ...], label: str | None = None) -> np.ndarray | None:
+        """The union of the masks, or else of the boxes, as booleans of the image's `shape`: of one class, or of all."""
         if not self.marks:
             return None
-        if self.mask:
-            bits = np.unpackbits(np.frombuffer(zlib.decompress(self.mask), np.uint8), count=shape[0] * shape[1])
-            return bits.view(bool).reshape(shape[:2])
         region = np.zeros(shape[:2], bool)
-        for (x0, y0, x1, y1), _ in self.marks:
-            region[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))] = True
+        for mask in (mask for own, mask in self.masks.items() if label in (None, own)):
+            bits = np.unpackbits(np.frombuffer(zlib.decompress(mask), np.uint8), count=region.size)
+            region |= bits.view(bool).reshape(region.shape)
+        for (x0, y0, x1, y1), own in () if self.masks else self.marks:
+            region[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))] |= label in (None, own)
         return region
 
 

@@ -26,7 +26,7 @@ class Marking:
     mask_classes: Mapping[str, str]
     read: Callable[[str], bytes]
     marks: set[Mark] = field(default_factory=set)
-    region: np.ndarray | None = None
+    regions: dict[str, np.ndarray] = field(default_factory=dict)
     changes: set[str] = field(default_factory=set)
     unnamed_values: set[str] = field(default_factory=set)
     """The values in masks to which nothing gives a class."""
@@ -43,7 +43,7 @@ class Marking:
             scale = np.array(self.shape[::-1] if entry.in_shares else (1, 1))
             self._add_box(np.multiply(entry.box, np.tile(scale, 2)), entry.label)
             if entry.outlines:
-                self._add_outlines([np.reshape(outline, (-1, 2)) * scale for outline in entry.outlines])
+                self._add_outlines([np.reshape(outline, (-1, 2)) * scale for outline in entry.outlines], entry.label)
 
     def label(self, entries: Sequence[Entry]) -> str:
         """An image with lesions of several classes takes the class of its largest."""
@@ -56,14 +56,16 @@ class Marking:
         areas = [((x1 - x0) * (y1 - y0), label) for (x0, y0, x1, y1), label in self.marks]
         return max(areas)[1] if areas else NO_LESION
 
-    def whole_region(self) -> np.ndarray | None:
-        """The masks and outlines, with the boxes that have neither. None where there are only boxes."""
-        if self.region is None or not self.marks:
-            return None
-        for (x0, y0, x1, y1), _ in sorted(self.marks):
-            inside = self.region[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))]
-            inside |= not inside.any()
-        return self.region
+    def whole_regions(self) -> dict[str, np.ndarray]:
+        """By class, the masks and outlines, with the boxes that have neither. Empty where there are only boxes."""
+        if not (self.regions and self.marks):
+            return {}
+        drawn = np.any(list(self.regions.values()), 0)
+        for (x0, y0, x1, y1), label in sorted(self.marks):
+            inside = np.s_[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))]
+            if not drawn[inside].any():
+                drawn[inside] = self.regions.setdefault(label, np.zeros_like(drawn))[inside] = True
+        return {label: region for label, region in sorted(self.regions.items()) if region.any()}
 
     def _regions(self, mask: bytes, label: str) -> dict[str, np.ndarray]:
         try:
@@ -86,7 +88,7 @@ class Marking:
         if not np.array_equal(kept, region):
             self.changes.add("a speck in the mask, far smaller than its largest part, is ignored")
         self.marks |= {Mark(box, label) for box in region_boxes(kept)}
-        self.region = kept if self.region is None else self.region | kept
+        self.regions[label] = self.regions.get(label, False) | kept
 
     def _add_box(self, corners: np.ndarray, label: str) -> None:
         frame = corners.clip(0, self.shape[::-1] * 2)
@@ -101,14 +103,13 @@ class Marking:
         box: Box = tuple((cut - near).astype(float).round(2).tolist())
         self.marks.add(Mark(box, label))
 
-    def _add_outlines(self, polygons: list[np.ndarray]) -> None:
+    def _add_outlines(self, polygons: list[np.ndarray], label: str) -> None:
         canvas = np.zeros(self.shape, np.uint8)
         for polygon in polygons:
             # OpenCV's coordinates are those of pixels' centres.
             corners = np.nan_to_num(polygon - 0.5).clip(0, self.shape[::-1])
             cv2.fillPoly(canvas, [np.rint(corners * 16).astype(np.int32)], 1, shift=4)
-        region = self.scan.cut(canvas > 0)
-        self.region = region if self.region is None else self.region | region
+        self.regions[label] = self.regions.get(label, False) | self.scan.cut(canvas > 0)
 
     def _check_inside(self, inside: float, whole: float) -> None:
         if whole and not inside:

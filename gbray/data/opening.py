@@ -82,7 +82,8 @@ class Opener:
             marking = Marking(scan, whole.shape[:2], self.source.mask_classes, partial(self._read, role="mask"))
             if not _mark(marking, own, opened):
                 return
-            pixels, region = np.ascontiguousarray(scan.cut(whole)), marking.whole_region()
+            pixels, regions = np.ascontiguousarray(scan.cut(whole)), marking.whole_regions()
+            region = np.any(list(regions.values()), 0) if regions else None
             picture = hash_bytes(str(pixels.shape).encode() + pixels.tobytes())
             first = first or picture
             if entries[0].maybe_mask and len(np.unique(pixels)) <= 2:
@@ -96,7 +97,7 @@ class Opener:
                 digest=picture if region is None else hash_bytes(picture.encode() + np.packbits(region).tobytes()),
                 content=self.spool.add(content if keeps_file else encode_png(pixels)),
                 marks=tuple(sorted(marking.marks)),
-                mask=b"" if region is None else pack_region(region),
+                masks={label: pack_region(own) for label, own in regions.items()},
                 thumbnail=thumbnail(pixels),
                 split=split,
                 site=site,

@@ -11,13 +11,12 @@ from torch import Tensor
 
 from gbray.detect import vendor
 from gbray.detect.network import score_cells
-from gbray.detect.scoring import candidates
 from gbray.detect.views import Placement
 from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions, Explanation
 from gbray.explain.gradcam import class_maps, tapped
 from gbray.explain.regions import Subject, explain
-from gbray.tasks.contract import Classes, Detection, Verdict
+from gbray.tasks.outputs import Boxes, Detection
 from gbray.training.device import as_input, stack_images
 
 _MOST_DETECTIONS = 10
@@ -29,24 +28,24 @@ def explain_detections(
     network: Any,
     placement: Placement,
     image: np.ndarray,
-    verdict: Verdict,
-    classes: Classes,
+    output: Boxes,
     calibration: Calibration,
     options: ExplainOptions,
 ) -> list[Explanation]:
     """With a `label`, that class is explained at each detection's place."""
-    shown = (verdict.detections or [])[:_MOST_DETECTIONS]
+    shown = output.detections[:_MOST_DETECTIONS]
     explanations = []
-    for found in shown or _best_unshown(verdict, classes, options.label):
+    for found in shown or _best_unshown(output, options.label):
         label = options.label or found.label
-        subject = _subject(network, placement, image, found.box, label, classes.names.index(label), calibration)
+        kind = output.classes.names.index(label)
+        subject = _subject(network, placement, image, found.box, label, kind, calibration)
         one = explain(subject, options)
         explanations.append(replace(one, box=found.box, remarks=one.remarks + (() if shown else (_BELOW_THRESHOLD,))))
     return explanations
 
 
-def _best_unshown(verdict: Verdict, classes: Classes, label: str | None) -> Sequence[Detection]:
-    boxes = [Detection.of_row(row, classes) for row in candidates(verdict).tolist()]
+def _best_unshown(output: Boxes, label: str | None) -> Sequence[Detection]:
+    boxes = output.as_detections(output.values)
     return ([box for box in boxes if box.label == label] or boxes)[:1]
 
 

@@ -1,16 +1,17 @@
 """Training one curriculum stage."""
 
-import numpy as np
+from typing import Any
+
 import torch
 
 from gbray.detect.network import Architecture, build_network, freeze
 from gbray.detect.objective import DetectObjective, ScaledFrames
-from gbray.detect.params import FULL, StepParams
+from gbray.detect.params import StepParams
 from gbray.detect.predictor import Detector, Settings
-from gbray.detect.scoring import calibrate, decide, measure, rank
+from gbray.detect.scoring import BoxScoring
 from gbray.detect.views import frames
-from gbray.evaluation import plain
-from gbray.tasks.contract import Fitted, Job, Weights
+from gbray.tasks.trainer import Fitted, Job
+from gbray.tasks.weights import Weights
 from gbray.training.device import best_device
 from gbray.training.loop import train
 from gbray.training.weights import load_matching, to_arrays
@@ -35,12 +36,10 @@ def fit_stage(job: Job) -> Fitted:
     if not job.val:
         return Fitted(weights, curves=history.curves)
 
-    raw = Detector(job.classes, weights).predict_samples(job.val)
-    calibration = calibrate(job.classes, job.val, raw, None)
-    verdicts = [decide(job.classes, calibration, verdict) for verdict in raw]
-    once = np.ones((1, len(raw)))
-    val = plain(rank(job.classes, job.val, raw, once) | measure(job.classes, job.val, verdicts, once))
-    if params.view != FULL:
-        val["diagnostic_zoom_map50"] = history.curves[history.best_epoch - 1]["val_map50"]
-    score = val.get("diagnostic_zoom_map50", val["map50"])
-    return Fitted(weights, score, val, history.curves, {"epochs": history.best_epoch}, verdicts=raw)
+    raw: list[Any] = Detector(job.classes, weights).predict_samples(job.val)
+    scoring = BoxScoring(job.classes)
+    val = scoring.validate(job.val, raw, scoring.calibrate(job.val, raw, None))
+    score = val["map50"]
+    if job.step.diagnostic:
+        score = val[job.step.diagnostic] = history.curves[history.best_epoch - 1]["val_map50"]
+    return Fitted(weights, score, val, history.curves, {"epochs": history.best_epoch}, held_out=raw)

@@ -11,7 +11,7 @@ from gbray.core import storage
 from gbray.core.errors import InputError, suggest
 from gbray.detect import vendor
 from gbray.detect.network import Architecture, build_network
-from gbray.tasks.contract import Weights
+from gbray.tasks.weights import Weights
 from gbray.training.weights import (
     cannot_download,
     check_fit,

@@ -17,6 +17,7 @@ from gbray.detect import vendor
 _STRIDES = (8, 16, 32)
 _NECK_WIDTH = 64
 _NMS_IOU = 0.5
+_MOST_BOXES = 100
 _LOSS_GAINS = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
 
 
@@ -150,34 +151,39 @@ def detection_loss(network: Any, images: Tensor, targets: Tensor) -> Tensor:
         return network.loss(batch, outputs)[0].sum() / len(images)
 
 
-def find_boxes(network: Any, images: Tensor, refine: bool = False) -> list[Tensor]:
-    """For each image, rows of x0, y0, x1, y1 in input pixels, score and class, best first.
+def find_boxes(network: Any, images: Tensor) -> list[Tensor]:
+    """For each image, rows of x0, y0, x1, y1 in input pixels, score and class, best first."""
+    return [best_boxes(network, cells) for cells in score_cells(network, images)]
 
-    With `refine`, each cell of a YOLO head averages what it says of the image and of its mirror image, and each box
-    moves to the mean of those that it suppressed, weighted by their scores.
-    """
-    if isinstance(network, vendor.RTDETRDetectionModel):
-        found = _queries(network, images)
-        found[..., :4] = vendor.xywh2xyxy(found[..., :4])
-        return list(found[:, :100])
+
+def score_both_ways(network: Any, images: Tensor) -> Tensor:
+    """As `score_cells`, but each cell of a YOLO head averages what it says of the image and of its mirror image."""
     cells = score_cells(network, images)
-    if refine:
-        side = images.shape[-1]
-        widths = [math.ceil(side / stride) for stride in network.model[-1].stride.tolist()]
-        levels = score_cells(network, images.flip(3)).split([width**2 for width in widths], 2)
-        back = [
-            level.unflatten(2, (width, width)).flip(3).flatten(2) for level, width in zip(levels, widths, strict=True)
-        ]
-        mirrored = torch.cat(back, 2)
-        mirrored[:, 0] = side - mirrored[:, 0]
-        cells = (cells + mirrored) / 2
+    if isinstance(network, vendor.RTDETRDetectionModel):
+        return cells
+    side = images.shape[-1]
+    widths = [math.ceil(side / stride) for stride in network.model[-1].stride.tolist()]
+    levels = score_cells(network, images.flip(3)).split([width**2 for width in widths], 2)
+    back = [level.unflatten(2, (width, width)).flip(3).flatten(2) for level, width in zip(levels, widths, strict=True)]
+    mirrored = torch.cat(back, 2)
+    mirrored[:, 0] = side - mirrored[:, 0]
+    return (cells + mirrored) / 2
+
+
+def best_boxes(network: Any, cells: Tensor, vote: bool = False) -> Tensor:
+    """Of one image's cells. With `vote`, each box moves to the mean of those that it suppressed, by their scores."""
+    corners = vendor.xywh2xyxy(cells[:4].T)
+    if isinstance(network, vendor.RTDETRDetectionModel):
+        scores, kinds = cells[4:].max(0)
+        return torch.column_stack([corners, scores, kinds])[:_MOST_BOXES]
     # The time limit would drop images on a busy machine.
-    kept = vendor.non_max_suppression(cells.clone(), 0.001, _NMS_IOU, multi_label=True, max_det=100, max_time_img=1e9)
-    for boxes, own in zip(kept, cells, strict=True) if refine else ():
-        voters = vendor.xywh2xyxy(own[:4].T)
-        votes = (vendor.box_iou(boxes[:, :4], voters) > _NMS_IOU) * own[4:].amax(0)
-        boxes[:, :4] = votes @ voters / votes.sum(1, keepdim=True).clamp(min=1e-9)
-    return kept
+    (boxes,) = vendor.non_max_suppression(
+        cells[None].clone(), 0.001, _NMS_IOU, multi_label=True, max_det=_MOST_BOXES, max_time_img=1e9
+    )
+    if vote:
+        votes = (vendor.box_iou(boxes[:, :4], corners) > _NMS_IOU) * cells[4:].amax(0)
+        boxes[:, :4] = votes @ corners / votes.sum(1, keepdim=True).clamp(min=1e-9)
+    return boxes
 
 
 def score_cells(network: Any, images: Tensor) -> Tensor:

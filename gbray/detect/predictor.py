@@ -9,12 +9,14 @@ import torch
 from pydantic import Field
 
 from gbray.core.options import Options, parse
-from gbray.detect.network import Architecture, build_network, find_boxes
-from gbray.detect.scoring import judge
+from gbray.detect.network import Architecture, best_boxes, build_network, score_both_ways, score_cells
 from gbray.detect.views import Placement
 from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions, Explanation
-from gbray.tasks.contract import Classes, Predictor, Verdict, Weights
+from gbray.tasks.classes import Classes
+from gbray.tasks.outputs import Boxes
+from gbray.tasks.predictor import Predictor
+from gbray.tasks.weights import Weights
 from gbray.training.device import as_input, best_device, place, stack_images
 from gbray.training.weights import to_tensors
 
@@ -35,30 +37,38 @@ class Detector(Predictor):
         self.network = build_network(self.settings.architecture, len(classes.names)).eval()
         self.network.load_state_dict(to_tensors(weights.arrays))
         place(self.network.requires_grad_(False), self.device)
+        self.input_key = self.settings.image_size, self.settings.resize
 
-    def predict(self, images: Sequence[np.ndarray], regions: Sequence[np.ndarray | None]) -> list[Verdict]:
-        placements = [Placement.of(image, self.settings.image_size, self.settings.resize) for image in images]
+    def preprocess(self, image: np.ndarray, region: np.ndarray | None) -> np.ndarray:
+        return self._placement(image).draw(image)
+
+    @torch.no_grad()
+    def forward(self, embedded: Sequence[np.ndarray]) -> list[torch.Tensor]:
+        """Images at their native scale may differ in size, and each size is a batch."""
         by_side = defaultdict(list)
-        for index, placement in enumerate(placements):
-            by_side[placement.side].append(index)
-        found = {}
+        for index, picture in enumerate(embedded):
+            by_side[len(picture)].append(index)
+        score, cells = score_both_ways if self.settings.refine else score_cells, dict[int, torch.Tensor]()
         for indices in by_side.values():
-            batch = stack_images([placements[index].draw(images[index]) for index in indices], self.device)
-            with torch.no_grad():
-                outputs = find_boxes(self.network, as_input(batch), self.settings.refine)
-            for index, boxes in zip(indices, outputs, strict=True):
-                found[index] = placements[index].to_source(boxes.cpu().double().numpy())
-        return [judge(found[index], self.classes) for index in range(len(images))]
+            batch = stack_images([embedded[index] for index in indices], self.device)
+            cells.update(zip(indices, score(self.network, as_input(batch)), strict=True))
+        return [cells[index] for index in range(len(embedded))]
+
+    def postprocess(self, result: torch.Tensor, image: np.ndarray) -> Boxes:
+        boxes = best_boxes(self.network, result, vote=self.settings.refine)
+        return Boxes(self.classes, self._placement(image).to_source(boxes.cpu().double().numpy()))
 
     def explain(
         self,
         image: np.ndarray,
         region: np.ndarray | None,
-        verdict: Verdict,
+        output: Boxes,
         calibration: Calibration,
         options: ExplainOptions,
     ) -> list[Explanation]:
         from gbray.detect.explaining import explain_detections
 
-        placement = Placement.of(image, self.settings.image_size, self.settings.resize)
-        return explain_detections(self.network, placement, image, verdict, self.classes, calibration, options)
+        return explain_detections(self.network, self._placement(image), image, output, calibration, options)
+
+    def _placement(self, image: np.ndarray) -> Placement:
+        return Placement.of(image, self.settings.image_size, self.settings.resize)

@@ -1,14 +1,18 @@
-"""A detector's boxes as verdicts, and those against the true lesions."""
+"""A detector's boxes against the true lesions."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gbray.data.dataset import Sample
+from gbray.core.errors import InputError
+from gbray.data.dataset import DataError, Dataset, Problem, Sample
 from gbray.detect.views import lesion_boxes
 from gbray.evaluation import Metrics, ratio
 from gbray.evaluation.calibration import Calibration, fit_calibration, threshold_for
+from gbray.evaluation.chance import Chance, chance_map50
 from gbray.evaluation.charts import Chart, precision_line, reliability_chart
+from gbray.evaluation.classification import confusion
 from gbray.evaluation.detection import (
     FROC_RATES,
     Matches,
@@ -17,107 +21,111 @@ from gbray.evaluation.detection import (
     froc_curve,
     froc_metrics,
     match,
-    merge_classes,
     ranking_metrics,
     threshold_metrics,
 )
-from gbray.tasks.contract import Classes, Detection, Verdict
+from gbray.tasks.classes import Classes, choose_positive
+from gbray.tasks.outputs import Boxes
+from gbray.tasks.scoring import Confusion, Scoring
+
+_CONTRADICTION = "the label and the marks disagree; a lesion needs a mask or a box, and a negative image has none"
 
 
-def candidates(verdict: Verdict) -> np.ndarray:
-    return np.array(verdict.candidates).reshape(-1, 6)
+class BoxScoring(Scoring[Boxes]):
+    output = Boxes
+    metric = "map50"
+    default_threshold = "The threshold for a lesion of any class is the one with the best F2 on held-out images."
 
+    @classmethod
+    def find_classes(cls, dataset: Dataset, positive: str | None) -> Classes:
+        counts = Counter(mark.label for sample in dataset.samples for mark in sample.marks)
+        if not counts:
+            raise InputError(
+                "No image has a lesion to learn from. Give a manifest with a 'mask' column or 'x0,y0,x1,y1' columns "
+                "(data.columns.mask=... names yours), or put NAME_mask.png beside each NAME.png."
+            )
+        unmarked = [sample for sample in dataset.samples if not sample.marks]
+        cause = "an image labelled '{}' has no lesion marked, though others have; mark it, or relabel it as negative"
+        if missing := [Problem(cause.format(one.label), one.name) for one in unmarked if one.label in counts]:
+            raise DataError(missing)
+        negatives = sorted({sample.label for sample in unmarked})
+        if len(negatives) > 1:
+            raise InputError(f"The labels {', '.join(negatives)} have no masks or boxes, and only one can be negative.")
+        negative = negatives[0] if negatives else "no lesion"
+        return Classes(names=tuple(sorted(counts)), positive=choose_positive(counts, positive), negative=negative)
 
-def judge(found: np.ndarray, classes: Classes, threshold: float | None = None) -> Verdict:
-    """The threshold decides whether there is a lesion, of whatever class. The image takes the likeliest one's class."""
-    lesions = merge_classes(found)
-    shown = lesions[lesions[:, 4] >= (0.5 if threshold is None else threshold)]
-    detections = [Detection.of_row(row, classes) for row in shown[:, [0, 1, 2, 3, 6, 5]].tolist()]
-    best = {name: float(found[found[:, 5] == kind, 4].max(initial=0)) for kind, name in enumerate(classes.names)}
-    return Verdict(detections[0].label if detections else str(classes.negative), best, detections, found.tolist())
+    @classmethod
+    def classes_in(cls, sample: Sample) -> set[str]:
+        return {mark.label for mark in sample.marks}
 
+    def contradictions(self, samples: Sequence[Sample]) -> list[Problem]:
+        negative = self.classes.negative
+        wrong = [one for one in samples if negative in self.classes_in(one) or not (one.marks or one.label == negative)]
+        return [Problem(_CONTRADICTION, sample.name) for sample in wrong]
 
-def decide(classes: Classes, calibration: Calibration, raw: Verdict) -> Verdict:
-    found = candidates(raw)
-    found[:, 4] = calibration.scores(found[:, 4])
-    return judge(found, classes, calibration.threshold)
+    def calibrate(self, samples: Sequence[Sample], raw: Sequence[Boxes], sensitivity: float | None) -> Calibration:
+        """A calibrated score is the chance that the box is a hit. The threshold has the best F2, or that recall."""
+        scores, hits = best_boxes(self._match(samples, (one.values for one in raw)))
+        images, _ = present = np.nonzero(scores)
+        patients = [samples[image].patient for image in images.tolist()]
+        chances = np.column_stack([1 - scores[present], scores[present]])
+        calibration = fit_calibration(chances, hits[present].astype(int), 1, patients)
+        lesions = [one.calibrated(calibration).lesions for one in raw]
+        named = self._match(samples, lesions)
+        found = named.score[named.hit[:, 0]]
+        if sensitivity and len(found):
+            # A lesion that no box hits is missed at any threshold.
+            lowest = np.full(named.lesions.sum() - len(found), found.min())
+            return calibration.at(threshold_for(sensitivity, np.append(found, lowest)))
+        return calibration.at(best_threshold(self._match(samples, lesions, any_class=True)))
 
+    def chance(self, samples: Sequence[Sample]) -> Chance:
+        truth = [lesion_boxes(sample, self.classes.names) for sample in samples]
+        return chance_map50([sample.patient for sample in samples], truth, len(self.classes.names))
 
-def calibrate(
-    classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], sensitivity: float | None
-) -> Calibration:
-    """A calibrated score is the chance that the box is a hit. The threshold has the best F1, or else that recall."""
-    scores, hits = best_boxes(match_boxes(classes, samples, verdicts))
-    images, _ = present = np.nonzero(scores)
-    patients = [samples[image].patient for image in images]
-    chances = np.column_stack([1 - scores[present], scores[present]])
-    calibration = fit_calibration(chances, hits[present].astype(int), 1, patients)
-    calibrated = [decide(classes, calibration, verdict) for verdict in verdicts]
-    named = match_lesions(classes, samples, calibrated, any_class=False)
-    found = named.score[named.hit[:, 0]]
-    if sensitivity and len(found):
-        # A lesion that no box hits is missed at any threshold.
-        lowest = np.full(named.lesions.sum() - len(found), found.min())
-        return calibration.at(threshold_for(sensitivity, np.append(found, lowest)))
-    return calibration.at(best_threshold(match_lesions(classes, samples, calibrated)))
+    def rank(self, samples: Sequence[Sample], raw: Sequence[Boxes], weights: np.ndarray) -> Metrics:
+        by_class = self._match(samples, (one.values for one in raw))
+        lesions = self._match(samples, (one.lesions for one in raw), any_class=True)
+        return ranking_metrics(by_class, weights) | froc_metrics(lesions, weights)
 
+    def measure(self, samples: Sequence[Sample], outputs: Sequence[Boxes], weights: np.ndarray) -> Metrics:
+        """The Brier score from each class's best box, and the rest from the boxes that a user is shown."""
+        scores, hits = best_boxes(self._match(samples, (one.values for one in outputs)))
+        brier = ratio(weights @ np.square(scores - hits).mean(1), weights.sum(1))
+        return threshold_metrics(self._match(samples, (one.shown for one in outputs)), weights) | {"brier": brier}
 
-def match_boxes(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> Matches:
-    """Every box of every class."""
-    truth = [lesion_boxes(sample, classes.names) for sample in samples]
-    return match([candidates(verdict) for verdict in verdicts], truth, len(classes.names))
+    def confusion(self, samples: Sequence[Sample], outputs: Sequence[Boxes]) -> Confusion:
+        names = [*self.classes.names, str(self.classes.negative)]
+        return {"image": confusion(names, [one.label for one in samples], [one.label for one in outputs])}
 
+    def charts(self, samples: Sequence[Sample], raw: Sequence[Boxes]) -> dict[str, Chart]:
+        ranked = self._match(samples, (one.values for one in raw))
+        precision = {
+            name: precision_line(ranked.hit[ranked.kind == kind, 0], count)
+            for kind, (name, count) in enumerate(zip(self.classes.names, ranked.lesions.sum(0), strict=True))
+            if count
+        }
+        lesions = self._match(samples, (one.lesions for one in raw), any_class=True)
+        false, recall = (np.append(0, values) for values in froc_curve(lesions, np.ones((1, len(samples)))))
+        froc = {"any class": (np.append(false, max(false[-1], FROC_RATES[-1])), np.append(recall, recall[-1]))}
+        return {
+            "precision": Chart("Precision and recall", "recall", "precision", precision, "precision"),
+            "froc": Chart("FROC", "false positives an image", "lesions found", froc if precision else {}, "froc"),
+        }
 
-def match_lesions(
-    classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], any_class: bool = True
-) -> Matches:
-    """One box a lesion, scored by the chance that it is one."""
-    found = [merge_classes(candidates(verdict))[:, :6] for verdict in verdicts]
-    truth = [lesion_boxes(sample, classes.names) for sample in samples]
-    for boxes in (*found, *truth) if any_class else ():
-        boxes[:, -1] = 0
-    return match(found, truth, len(classes.names))
+    def reliability(self, samples: Sequence[Sample], outputs: Sequence[Boxes]) -> Chart:
+        scores, hits = best_boxes(self._match(samples, (one.values for one in outputs)))
+        return reliability_chart({"each class's best box": (scores.ravel(), hits.ravel())})
 
+    def errors(self, samples: Sequence[Sample], outputs: Sequence[Boxes]) -> list[float]:
+        """Each missed lesion counts one, and each false box its score."""
+        shown = self._match(samples, (one.shown for one in outputs))
+        costs = np.bincount(shown.image, np.where(shown.hit[:, 0], -1, shown.score), len(samples))
+        return (shown.lesions.sum(1) + costs).tolist()
 
-def rank(classes: Classes, samples: Sequence[Sample], raw: Sequence[Verdict], weights: np.ndarray) -> Metrics:
-    by_class = ranking_metrics(match_boxes(classes, samples, raw), weights)
-    return by_class | froc_metrics(match_lesions(classes, samples, raw), weights)
-
-
-def measure(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], weights: np.ndarray) -> Metrics:
-    """The Brier score from each class's best box, and the rest from the boxes that a user is shown."""
-    scores, hits = best_boxes(match_boxes(classes, samples, verdicts))
-    brier = ratio(weights @ np.square(scores - hits).mean(1), weights.sum(1))
-    return threshold_metrics(_match_shown(classes, samples, verdicts), weights) | {"brier": brier}
-
-
-def charts(classes: Classes, samples: Sequence[Sample], raw: Sequence[Verdict]) -> dict[str, Chart]:
-    ranked, lesions = match_boxes(classes, samples, raw), match_lesions(classes, samples, raw)
-    precision = {
-        name: precision_line(ranked.hit[ranked.kind == kind, 0], count)
-        for kind, (name, count) in enumerate(zip(classes.names, ranked.lesions.sum(0), strict=True))
-        if count
-    }
-    false, recall = (np.append(0, values) for values in froc_curve(lesions, np.ones((1, len(samples)))))
-    froc = {"any class": (np.append(false, max(false[-1], FROC_RATES[-1])), np.append(recall, recall[-1]))}
-    return {
-        "precision": Chart("Precision and recall", "recall", "precision", precision, "precision"),
-        "froc": Chart("FROC", "false positives an image", "lesions found", froc if precision else {}, "froc"),
-    }
-
-
-def reliability(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> Chart:
-    scores, hits = best_boxes(match_boxes(classes, samples, verdicts))
-    return reliability_chart({"each class's best box": (scores.ravel(), hits.ravel())})
-
-
-def errors(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> list[float]:
-    """Each missed lesion counts one, and each false box its score."""
-    shown = _match_shown(classes, samples, verdicts)
-    costs = np.bincount(shown.image, np.where(shown.hit[:, 0], -1, shown.score), len(samples))
-    return (shown.lesions.sum(1) + costs).tolist()
-
-
-def _match_shown(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> Matches:
-    shown = [merge_classes(candidates(verdict))[: len(verdict.detections or ()), :6] for verdict in verdicts]
-    return match(shown, [lesion_boxes(sample, classes.names) for sample in samples], len(classes.names))
+    def _match(self, samples: Sequence[Sample], found: Iterable[np.ndarray], any_class: bool = False) -> Matches:
+        rows = [boxes[:, :6].copy() for boxes in found]
+        truth = [lesion_boxes(sample, self.classes.names) for sample in samples]
+        for boxes in (*rows, *truth) if any_class else ():
+            boxes[:, -1] = 0
+        return match(rows, truth, len(self.classes.names))

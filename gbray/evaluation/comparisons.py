@@ -9,10 +9,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 from gbray.evaluation.intervals import ALPHA, Noise, Resampling
+from gbray.evaluation.metrics import describe
 
 Finding = Literal["better", "worse", "no clear difference"]
 
-_LOWER_IS_BETTER = {"brier", "fp_per_image"}
 _SMALLEST_P = 1e-12
 _UNSEEN_DISAGREEMENTS = 0.5
 
@@ -50,7 +50,6 @@ def compare(
     """
     pairs = combinations(arms, 2) if reference is None else [(reference, arm) for arm in arms if arm != reference]
     paired = {(arm, other): gaps for other, arm in pairs if len(gaps := _differences(arms[arm], arms[other]))}
-    lower_is_better = metric.removeprefix("patient_") in _LOWER_IS_BETTER
     comparisons = []
     for (arm, other), gaps in paired.items():
         difference = float(gaps[:, 0].mean())
@@ -58,7 +57,7 @@ def compare(
         margin = noise.margin(ALPHA / len(paired))
         finding: Finding = "no clear difference"
         if abs(difference) > margin:
-            finding = "better" if (difference < 0) == lower_is_better else "worse"
+            finding = "better" if (difference > 0) == describe(metric).higher_is_better else "worse"
         comparisons.append(
             Comparison(
                 arm=arm,

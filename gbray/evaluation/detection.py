@@ -54,6 +54,26 @@ def merge_classes(found: np.ndarray) -> np.ndarray:
     return merged
 
 
+def fuse_boxes(members: Sequence[np.ndarray], shares: Sequence[float] | None = None) -> np.ndarray:
+    """Several models' rows as one's. Each gives its best box of a class at a place, and none counts as a score of 0."""
+    owners = np.repeat(np.arange(len(members)), [len(rows) for rows in members])
+    rows = np.concatenate(members)
+    order = np.argsort(-rows[:, 4], kind="stable")
+    rows, owners = rows[order], owners[order]
+    weights = np.ones(len(members)) if shares is None else np.array(shares)
+    votes = rows[:, 4] * weights[owners] / weights.sum()
+    agrees = (box_iou(rows, rows) > _SAME_LESION_IOU) & (rows[:, 5:] == rows[:, 5])
+    is_free, fused = np.ones(len(rows), bool), []
+    for index in range(len(rows)):
+        if is_free[index]:
+            near = np.append(index, np.flatnonzero(is_free & agrees[index]))
+            voters = near[np.unique(owners[near], return_index=True)[1]]
+            box = np.average(rows[voters, :4], 0, votes[voters] + 1e-12)
+            fused.append((*box, votes[voters].sum(), rows[index, 5]))
+            is_free[voters] = False
+    return np.reshape(sorted(fused, key=lambda row: -row[4]), (-1, 6))
+
+
 def match(found: Sequence[np.ndarray], truth: Sequence[np.ndarray], classes: int) -> Matches:
     """An image's `found` rows are (x0, y0, x1, y1, score, class), best first. Its `truth` rows lack the score."""
     hits = np.concatenate([_hits(boxes, lesions) for boxes, lesions in zip(found, truth, strict=True)])
@@ -116,12 +136,15 @@ def best_boxes(matches: Matches) -> tuple[np.ndarray, np.ndarray]:
 
 
 def best_threshold(matches: Matches) -> float:
-    """The score that gives the highest F1, midway between the last box kept and the first dropped."""
+    """The score that gives the highest F2, midway between the last box kept and the first dropped.
+
+    F2 counts a missed lesion as four false boxes.
+    """
     if not matches.hit[:, 0].any():
         return 0.5
-    f1 = matches.hit[:, 0].cumsum() / (np.arange(1, len(matches.score) + 1) + matches.lesions.sum())
+    f2 = matches.hit[:, 0].cumsum() / (np.arange(1, len(matches.score) + 1) + 4 * matches.lesions.sum())
     following = np.append(matches.score[1:], 0)
-    last = int(np.where(following < matches.score, f1, -1).argmax())
+    last = int(np.where(following < matches.score, f2, -1).argmax())
     return float(matches.score[last] + following[last]) / 2
 
 

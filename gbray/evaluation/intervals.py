@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from gbray.evaluation import Metrics, mean_of_defined
+from gbray.evaluation.metrics import describe
 
 ALPHA = 0.05
 _PRIOR_ERRORS = 0.1
@@ -81,17 +82,15 @@ class Resampling:
 
     def support(self, metric: str) -> float:
         """How many patients a metric rests on. The draws cannot tell this when there are few errors, or none."""
-        match metric.removeprefix("patient_"):
-            case "accuracy" | "brier" | "fp_per_image":
-                return self.patients
-            case "specificity":
-                return self._controls
-            case "auc":  # The limit of Newcombe's variance as the AUC nears 1.
-                return 4 * self._cases * self._controls / (self._cases + self._controls)
-            case "f1":  # An error costs it half of what it costs recall.
-                return 2 * self._cases
-            case _:
-                return self._cases
+        return {
+            "patients": self.patients,
+            "cases": self._cases,
+            "controls": self._controls,
+            # The limit of Newcombe's variance as the AUC nears 1.
+            "pairs of a case and a control": 4 * self._cases * self._controls / (self._cases + self._controls),
+            # An error costs F1 half of what it costs recall.
+            "cases and calls": 2 * self._cases,
+        }[describe(metric).denominator]
 
     def summarise(self, by_seed: Sequence[Metrics]) -> dict[str, dict[str, float]]:
         """Each metric's mean over the seeds and its 95% interval, which counts the variation of patients and of seeds.
@@ -113,7 +112,7 @@ class Resampling:
 
     def _interval(self, metric: str, value: float, noise: Noise) -> tuple[float, float]:
         """Wilson's score interval, or Poisson's for a rate, at the sample size that would give the measured noise."""
-        is_share = metric != "fp_per_image"
+        is_share = describe(metric).unit == "share"
         support, quantile = self.support(metric), _t(self.patients, ALPHA)
         prior = _PRIOR_ERRORS / support
         spread = value * (1 - value) if is_share else value

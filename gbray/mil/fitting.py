@@ -6,13 +6,15 @@ from gbray.data.audit.copies import link_patients
 from gbray.evaluation import mean_over_folds, plain
 from gbray.evaluation.classification import Calls, auc, classification_metrics
 from gbray.mil.features import fit_palette
-from gbray.mil.instances import BagMaker, prefixed
+from gbray.mil.instances import BagMaker
 from gbray.mil.methods import METHODS, make_method
 from gbray.mil.params import PAPER, Instances
 from gbray.mil.predictor import METHOD, REDUCER, bag_members, joined
 from gbray.mil.reduction import BagReducer
 from gbray.mil.search import inner_folds, search_grid
-from gbray.tasks.contract import Fitted, Job, Verdict, Weights
+from gbray.tasks.outputs import Labels, Output
+from gbray.tasks.trainer import Fitted, Job
+from gbray.tasks.weights import Weights, prefixed
 
 _POOLED = "Each image was given its patient's verdict, so the figures by image do not describe single frames."
 
@@ -25,9 +27,7 @@ def fit_reduction(job: Job) -> Fitted:
     if instances.features == PAPER:
         patches = [maker.patches_of(sample) for sample in job.train]
         arrays["palette"] = fit_palette(np.concatenate(patches), job.seed)
-        bags = [maker.bag(own, sample.features) for own, sample in zip(patches, job.train, strict=True)]
-    else:
-        bags = maker.bags_of(job.train)
+    bags = maker.bags_of(job.train)
     reducer = BagReducer(job.step.params["variance"]).fit(bags)
     arrays |= prefixed(reducer.to_arrays(), REDUCER)
     arrays |= {"bags": np.concatenate(reducer.transform(bags)), "ends": np.cumsum([len(bag) for bag in bags])}
@@ -68,9 +68,9 @@ def fit_method(job: Job) -> Fitted:
     settings = {name: params[name] for name in (*Instances.model_fields, "variance", "bag", "method")}
     settings |= {"method_params": found.estimator.get_params(), "needs_region": all(one.marks for one in job.train)}
     weights = Weights(settings, arrays | prefixed(found.estimator.to_arrays(), METHOD))
-    verdicts = [Verdict.most_likely(job.classes, row) for row in calls.probabilities[np.argsort(rows)].tolist()]
+    outputs: list[Output] = [Labels(job.classes, row) for row in calls.probabilities[np.argsort(rows)]]
     notes = [_POOLED] if params["bag"] == "patient" else []
-    return Fitted(weights, val["accuracy"], val, settled=found.params, notes=notes, verdicts=verdicts)
+    return Fitted(weights, val["accuracy"], val, settled=found.params, notes=notes, held_out=outputs)
 
 
 def _instances(job: Job) -> Instances:

@@ -1,22 +1,22 @@
 """From an image and its region to the instances of a bag."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from gbray.core.errors import InputError
 from gbray.data.dataset import Sample
 from gbray.data.pixels.images import as_rgb
 from gbray.mil.features import fixed_features, patch_features
 from gbray.mil.params import PAPER, PIXELS, Instances
 from gbray.mil.patches import cut_patches, patch_corners
-
-EMBEDDER = "embedder."
+from gbray.tasks.weights import Arrays, Weights
 
 
 class BagMaker:
-    def __init__(self, instances: Instances, arrays: Mapping[str, np.ndarray]) -> None:
-        self.instances, self.arrays = instances, arrays
+    def __init__(self, instances: Instances, arrays: Arrays, backbone: Weights | None = None) -> None:
+        self.instances, self.arrays, self.backbone = instances, arrays, backbone
 
     def corners(self, image: np.ndarray, region: np.ndarray | None) -> np.ndarray:
         """Those of the whole image when there is no region."""
@@ -42,22 +42,19 @@ class BagMaker:
         return self.fold_free(patches) if fold_free is None else fold_free
 
     def bags_of(self, samples: Sequence[Sample]) -> list[np.ndarray]:
-        is_complete = self.instances.features not in (PAPER, PIXELS)
-        return [
-            one.features if is_complete and one.features is not None else self.bag(self.patches_of(one), one.features)
-            for one in samples
-        ]
+        """From the features that the samples carry, as far as they do."""
+        return [self._bag_of(sample) for sample in samples]
+
+    def _bag_of(self, sample: Sample) -> np.ndarray:
+        known = sample.view_features[0] if sample.view_features else sample.features
+        if known is None or self.instances.features == PAPER:
+            return self.bag(self.patches_of(sample), known)
+        return known
 
     @cached_property
     def _embedder(self) -> Callable[[np.ndarray], np.ndarray]:
         from gbray.mil.embeddings import Embedder
 
-        return Embedder(self.instances.features, self.instances.patch_size, part(self.arrays, EMBEDDER))
-
-
-def part(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-
-
-def prefixed(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
-    return {prefix + name: array for name, array in arrays.items()}
+        if self.backbone is None:
+            raise InputError("this model lacks the network that embeds its patches")
+        return Embedder(self.instances.features, self.instances.patch_size, self.backbone.arrays)

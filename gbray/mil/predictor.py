@@ -14,12 +14,15 @@ from gbray.data.pixels.scans import Scan
 from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions, Explanation
 from gbray.mil.explaining import explain_patches
-from gbray.mil.instances import BagMaker, part
+from gbray.mil.instances import BagMaker
 from gbray.mil.methods import make_method
 from gbray.mil.params import PIXELS, TABLE, Instances
 from gbray.mil.reduction import BagReducer
 from gbray.mil.tables import read_bag
-from gbray.tasks.contract import Classes, Predictor, Verdict, Weights
+from gbray.tasks.classes import Classes
+from gbray.tasks.outputs import Labels, Output
+from gbray.tasks.predictor import Predictor
+from gbray.tasks.weights import Weights, part
 
 REDUCER, METHOD = "reducer.", "method."
 
@@ -35,11 +38,12 @@ class Settings(Instances):
 class BagPredictor(Predictor):
     def __init__(self, classes: Classes, weights: Weights) -> None:
         settings = self.settings = parse(Settings, weights.settings, "settings")
-        self.classes, self.maker = classes, BagMaker(settings, weights.arrays)
+        self.classes, self.maker = classes, BagMaker(settings, weights.arrays, weights.backbone)
         self.reducer = BagReducer(settings.variance).from_arrays(part(weights.arrays, REDUCER))
         self.method = make_method(settings.method, **settings.method_params).from_arrays(part(weights.arrays, METHOD))
         self.takes_images = settings.features != TABLE
         self.needs_region = settings.needs_region
+        self.input_key = settings.features, settings.patch_size, settings.overlap, id(weights.backbone)
 
     def read(self, given: bytes | np.ndarray, scale: Scale = PER_FILE) -> Scan:
         """A model fitted on a table takes one bag: an array, or CSV, with a row of features for each instance."""
@@ -59,23 +63,33 @@ class BagPredictor(Predictor):
             return super().appearances(samples)
         return np.array([self.appearance(bag) for bag in self.maker.bags_of(samples)])
 
-    def predict(self, images: Sequence[np.ndarray], regions: Sequence[np.ndarray | None]) -> list[Verdict]:
-        if not self.takes_images:
-            return self._judge(images)
-        return self._judge([self._bag(image, region) for image, region in zip(images, regions, strict=True)])
+    def preprocess(self, image: np.ndarray, region: np.ndarray | None) -> np.ndarray:
+        return self.maker.patches(image, region) if self.takes_images else image
+
+    def embed(self, inputs: Sequence[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each bag's instances, and their features as far as nothing fitted goes into them."""
+        is_given = self.settings.features in (PIXELS, TABLE)
+        return [(instances, instances if is_given else self.maker.fold_free(instances)) for instances in inputs]
+
+    def forward(self, embedded: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
+        return self._probabilities([self.maker.bag(*pair) for pair in embedded])
+
+    def postprocess(self, result: np.ndarray, image: np.ndarray) -> Labels:
+        return Labels(self.classes, result)
 
     def explain(
         self,
         image: np.ndarray,
         region: np.ndarray | None,
-        verdict: Verdict,
+        output: Labels,
         calibration: Calibration,
         options: ExplainOptions,
     ) -> list[Explanation]:
         if not self.takes_images:
             raise InputError("this model takes feature vectors, so there is no image to draw a map on")
-        label, corners = options.label or verdict.label, self.maker.corners(image, region)
-        sign, (bag,) = 1 if label == self.classes.positive else -1, self._reduced([self._bag(image, region)])
+        label, corners = options.label or output.label, self.maker.corners(image, region)
+        sign = 1 if label == self.classes.positive else -1
+        (bag,) = self._reduced([self.maker.bag(self.maker.patches(image, region))])
 
         def log_odds(kept: list[np.ndarray]) -> np.ndarray:
             raw = self.method.decision_function([bag[rows] for rows in kept])
@@ -86,23 +100,18 @@ class BagPredictor(Predictor):
         inside = np.ones(image.shape[:2], bool) if region is None else region
         return [explain_patches(label, boxes, scores, inside, log_odds, options.regions)]
 
-    def predict_samples(self, samples: Sequence[Sample]) -> list[Verdict]:
-        """Uses the features that the samples carry. With patients as bags, each image gets its patient's verdict."""
+    def predict_samples(self, samples: Sequence[Sample]) -> list[Output]:
+        """Uses the features that the samples carry. With patients as bags, each image gets its patient's output."""
         members = bag_members(samples, self.settings.bag)
-        verdicts = self._judge(joined(self.maker.bags_of(samples), members))
-        by_row = {row: verdict for rows, verdict in zip(members, verdicts, strict=True) for row in rows}
-        return [by_row[row] for row in range(len(samples))]
-
-    def _bag(self, image: np.ndarray, region: np.ndarray | None) -> np.ndarray:
-        self.check_region(region)
-        return self.maker.bag(self.maker.patches(image, region))
+        probabilities = self._probabilities(joined(self.maker.bags_of(samples), members))
+        by_row = {row: own for rows, own in zip(members, probabilities, strict=True) for row in rows}
+        return [Labels(self.classes, by_row[row]) for row in range(len(samples))]
 
     def _reduced(self, bags: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
         return bags if self.settings.features == PIXELS else self.reducer.transform(bags)
 
-    def _judge(self, bags: Sequence[np.ndarray]) -> list[Verdict]:
-        probabilities = self.method.predict_proba(self._reduced(bags))
-        return [Verdict.most_likely(self.classes, row) for row in probabilities.tolist()]
+    def _probabilities(self, bags: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return list(self.method.predict_proba(self._reduced(bags)))
 
 
 def bag_members(samples: Sequence[Sample], bag: str) -> list[list[int]]:

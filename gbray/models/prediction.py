@@ -7,7 +7,7 @@ import numpy as np
 
 from gbray.data.pixels.images import encode_png
 from gbray.explain import Explanation, overlay
-from gbray.tasks.contract import Detection
+from gbray.tasks.outputs import Detection
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class FrameCall:
     probabilities: dict[str, float]
     unfamiliar: bool | None
     """None when the model was trained on too few images to tell."""
-    detections: list[Detection] | None
+    detections: list[Detection] | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

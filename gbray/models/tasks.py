@@ -1,19 +1,19 @@
 """The tasks, by the name that a study file gives them."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator
 
-from gbray.classify.task import ClassifyTask
+from gbray.classify.task import CLASSIFY
 from gbray.core.errors import suggest
-from gbray.detect.task import DetectTask
-from gbray.mil.task import MilTask
+from gbray.detect.task import DETECT
+from gbray.mil.task import MIL
 from gbray.tasks.task import Task
 
-TASKS: dict[str, Task[Any]] = {
-    "detect": DetectTask(),
-    "classify": ClassifyTask(),
-    "mil": MilTask(),
+TASKS: dict[str, Task] = {
+    "detect": DETECT,
+    "classify": CLASSIFY,
+    "mil": MIL,
 }
 
 

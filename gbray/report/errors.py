@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from gbray.data.dataset import Sample
 from gbray.data.pixels.images import as_rgb, encode_png, resize
 from gbray.models.model import Model
-from gbray.tasks.contract import Verdict
+from gbray.tasks.outputs import Output, draw_box
 
 MOST_ERRORS = 6
 _SIDE = 320
@@ -19,24 +18,22 @@ _TRUE, _FOUND = (127, 227, 161), (92, 200, 255)
 class ShownError:
     name: str
     label: str
-    verdict: Verdict
+    output: Output
     png: bytes
     """The image with its true and found boxes, beside its map."""
     notes: list[str]
 
 
-def show_error(model: Model, sample: Sample, verdict: Verdict) -> ShownError:
+def show_error(model: Model, sample: Sample, output: Output) -> ShownError:
     """With Grad-CAM, which costs a quarter of the hybrid's passes through the network."""
     pixels = sample.pixels()
     region = sample.region(pixels.shape) if model.predictor.reads_regions else None
-    label = verdict.label if verdict.detections is None else None
-    explained = model.explain(pixels, region, method="gradcam", label=label, alpha=0.45)
+    explained = model.explain(pixels, region, method="gradcam", label=output.label_to_explain, alpha=0.45)
     scale = _SIDE / max(pixels.shape[:2])
     size = max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale))
     plain, mapped = (resize(picture, *size).copy() for picture in (as_rgb(pixels), explained.overlay))
-    boxes = [(mark.box, _TRUE) for mark in sample.marks], [(one.box, _FOUND) for one in verdict.detections or ()]
-    for box, colour in (*boxes[0], *boxes[1]):
-        x0, y0, x1, y1 = (round(corner * scale) for corner in box)
-        cv2.rectangle(plain, (x0, y0), (x1, y1), colour, 2)
+    for mark in sample.marks:
+        draw_box(plain, mark.box, scale, _TRUE)
+    output.draw(plain, scale, _FOUND)
     notes = sorted({note for explanation in explained.explanations for note in explanation.notes})
-    return ShownError(sample.name, sample.label, verdict, encode_png(np.hstack([plain, mapped])), notes)
+    return ShownError(sample.name, sample.label, output, encode_png(np.hstack([plain, mapped])), notes)

@@ -23,10 +23,11 @@ from gbray.report.out import check_evaluation_out, naming_problems, write_evalua
 from gbray.report.page import figure_files, render
 from gbray.report.summary import Evaluation
 from gbray.report.testing import Case, Scorer, unfamiliar_share
-from gbray.tasks.contract import Classes
+from gbray.tasks.classes import Classes
 
 _PICTURE = "the model has learned from this picture, or from a near copy"
 _ID = "the model has learned from a patient with this id (set same_ids=false if these are other people)"
+_NO_REGION = "the model needs a region of interest; add a mask"
 _RELATED = "the model has learned from another picture of this patient"
 
 
@@ -40,7 +41,7 @@ class EvaluateOptions(Options):
 
 def evaluate_model(model: Model, document: Mapping[str, Any], out: str | None) -> Evaluation:
     options = parse(EvaluateOptions, document)
-    key = hash_values(model.card.checksum, model.card.calibration.model_dump(), options.model_dump())[:12]
+    key = hash_values(model.key, model.card.calibration.model_dump(), options.model_dump())[:12]
     out = storage.resolve(out or str(storage.home() / "evaluations" / key))
     check_evaluation_out(out, options.data)
     with naming_problems(out):
@@ -58,19 +59,20 @@ def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
     tested = [index for index in range(len(dataset.samples)) if index not in seen]
     if not tested:
         raise InputError(f"No image is left to test on: {'; '.join(sorted(set(seen.values())))}.")
-    cases, scorer = _cases(model, dataset, tested), Scorer(task, card.classes, dataset, tested)
+    cases, scorer = _cases(model, dataset, tested), Scorer(task.scoring(card.classes), dataset, tested)
     summary = Evaluation(
         name=card.name,
         version=card.version,
         task=card.task,
         out=out,
-        metric=task.metric,
+        metric=task.scoring.metric,
         positive=card.classes.positive,
         split_by="patient" if dataset.has_patients else "image",
         test=scorer.figures(cases),
         confusion=scorer.confusion(cases),
         unfamiliar=unfamiliar_share(cases),
         sites=scorer.by_site(cases),
+        remarks=scorer.remarks,
         images=len(tested),
         left_out=len(seen),
     )
@@ -99,7 +101,9 @@ def _relabelled(dataset: Dataset, classes: Classes, renames: Mapping[str, str]) 
 
     def renamed(sample: Sample) -> Sample:
         marks = tuple(Mark(box, name_of(label)) for box, label in sample.marks)
-        return replace(sample, label=name_of(sample.label, None if marks else classes.negative), marks=marks)
+        masks = {name_of(label): mask for label, mask in sample.masks.items()}
+        label = name_of(sample.label, None if marks else classes.negative)
+        return replace(sample, label=label, marks=marks, masks=masks)
 
     return replace(dataset, samples=tuple(map(renamed, dataset.samples)))
 
@@ -114,23 +118,19 @@ def _seen(model: Model, dataset: Dataset, same_ids: bool) -> dict[int, str]:
 
 
 def _cases(model: Model, dataset: Dataset, tested: list[int]) -> list[Case]:
-    samples, predictor, classes = dataset.take(tested), model.predictor, model.card.classes
-    causes = {}
+    samples, predictor, card = dataset.take(tested), model.predictor, model.card
+    problems = model.task.scoring(card.classes).contradictions(samples)
     if predictor.needs_region:
-        causes = {one.name: "the model needs a region of interest; add a mask" for one in samples if not one.marks}
-    elif classes.negative:
-        cause = "the label and the marks disagree; a lesion needs a mask or a box, and a negative image has none"
-        causes = {one.name: cause for one in samples if _is_contradictory(one, classes.negative)}
-    if causes:
-        raise DataError([Problem(cause, name) for name, cause in causes.items()])
-    verdicts = [model.decide(raw) for raw in predictor.predict_samples(samples)]
-    familiarity = model.card.familiarity
-    flags = familiarity.flags(predictor.appearances(samples)).tolist() if familiarity else [None] * len(samples)
-    return [Case(*case) for case in zip(tested, verdicts, flags, strict=True)]
-
-
-def _is_contradictory(sample: Sample, negative: str) -> bool:
-    return any(mark.label == negative for mark in sample.marks) or (not sample.marks and sample.label != negative)
+        problems += [Problem(_NO_REGION, sample.name) for sample in samples if not sample.marks]
+    if problems:
+        raise DataError(problems)
+    flags = (
+        card.familiarity.flags(predictor.appearances(samples)).tolist() if card.familiarity else [None] * len(samples)
+    )
+    return [
+        Case(index, raw, raw.calibrated(card.calibration), flag)
+        for index, raw, flag in zip(tested, predictor.predict_samples(samples), flags, strict=True)
+    ]
 
 
 def _report(
@@ -148,7 +148,7 @@ def _report(
         counts=count_table(dataset, {"tested": [case.index for case in cases], "left out": list(seen)}),
         audit=checked,
         left_out={reason: [name for name, own in left_out if own == reason] for reason in sorted(set(seen.values()))},
-        errors=[show_error(model, dataset.samples[case.index], case.verdict) for case in worst],
+        errors=[show_error(model, dataset.samples[case.index], case.output) for case in worst],
     )
     files |= {"left-out.csv": to_csv(["image", "reason"], left_out), "audit.csv": checked.table()}
     files |= {"predictions.csv": scorer.table([], [((), cases)]), "report.html": page.encode()}

@@ -10,6 +10,7 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from gbray.evaluation.metrics import describe
 from gbray.report.summary import percent, show
 
 _DPI = 200
@@ -34,7 +35,7 @@ def render(template: str, files: Mapping[str, bytes], private: bool, **content: 
         loader=jinja2.PackageLoader("gbray.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     pages.filters |= {"interval": show, "percent": percent, "png": _as_data_url}
-    pages.globals |= {"files": files, "private": private}
+    pages.globals |= {"files": files, "private": private, "describe": describe}
     return pages.get_template(template).render(content).encode(errors="replace").decode()  # Names need not be UTF-8.
 
 

@@ -5,11 +5,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from gbray.evaluation.comparisons import Comparison
+from gbray.tasks.scoring import Confusion
 
 Figures = dict[str, dict[str, float]]
 """By metric: `value`, `low` and `high`, and over several seeds `sd`, `median` and `iqr`."""
-Confusion = dict[str, dict[str, dict[str, int]]]
-"""By level (`image`, `patient`), true class and predicted class, summed over seeds."""
 
 _SPREAD = ("sd", "median", "iqr")
 _AT_A_GLANCE = ("precision", "recall", "specificity")
@@ -101,6 +100,7 @@ class Winner:
     params: dict[str, Any]
     seed: int
     val: float
+    needs_region: bool
 
 
 @dataclass(frozen=True)
@@ -175,10 +175,9 @@ class Summary(Tested):
         """A header, and a row for each arm."""
         names = [name for name in self.test if name.startswith("patient_") == by_patient]
         names += [name for name in self.test if name == f"patient_{self.metric}" and not by_patient]
-        zoomed = "diagnostic_zoom_map50"
-        extra = [zoomed] if any(zoomed in arm.val for arm in self.arms.values()) else []
+        extra = sorted({name for arm in self.arms.values() for name in arm.val if name.startswith("diagnostic_")})
         headings = [name.removeprefix("patient_") if by_patient else name for name in names]
-        rows = [["arm", f"val {self.metric}", *(["own zoom (diagnostic)"] if extra else []), *headings, "compute"]]
+        rows = [["arm", f"val {self.metric}", *extra, *headings, "compute"]]
         for title, arm in self.arms.items():
             val = [f"{arm.val[name]:.3f}" if name in arm.val else "-" for name in (self.metric, *extra)]
             test = [f"{arm.test[name]['value']:.3f}" if name in arm.test else "-" for name in names]

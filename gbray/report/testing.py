@@ -1,4 +1,4 @@
-"""Models' verdicts on test images as figures, for studies and for `gbray evaluate` alike."""
+"""Models' outputs on test images as figures, for studies and for `gbray evaluate` alike."""
 
 import json
 from collections import defaultdict
@@ -13,11 +13,9 @@ from gbray.data.dataset import Dataset, Sample
 from gbray.data.tables import to_csv
 from gbray.evaluation import Metrics, mean_over_folds
 from gbray.evaluation.charts import Chart, mean_chart
-from gbray.evaluation.intervals import Resampling
 from gbray.report.summary import Confusion, Figures, Fold, Site
-from gbray.tasks.contract import Classes, Verdict
-from gbray.tasks.labels import has_patient_labels
-from gbray.tasks.task import Task
+from gbray.tasks.outputs import Output
+from gbray.tasks.scoring import Scoring
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -25,13 +23,13 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Case:
-    """One model's calibrated verdict on one test image."""
+    """One model's output on one test image."""
 
     index: int
-    verdict: Verdict
+    raw: Output
+    output: Output
+    """Calibrated."""
     unfamiliar: bool | None
-    raw: Verdict | None = None
-    """Before calibration."""
     seed: int = 0
     fold: str = ""
 
@@ -39,22 +37,13 @@ class Case:
 class Scorer:
     """All its figures come from the same draws of the `tested` samples' patients, so they are paired."""
 
-    def __init__(self, task: Task[Any], classes: Classes, dataset: Dataset, tested: Sequence[int]) -> None:
-        self.task, self.classes, self.dataset = task, classes, dataset
+    def __init__(self, scoring: Scoring[Any], dataset: Dataset, tested: Sequence[int]) -> None:
+        self.scoring, self.dataset = scoring, dataset
         self._column = {index: column for column, index in enumerate(tested)}
-        samples = dataset.take(tested)
-        patients, labels = [one.patient for one in samples], [one.label for one in samples]
-        self.resampling = Resampling(patients, labels, classes.positive, classes.negative)
-        self._by_patient = dataset.has_patients and has_patient_labels(classes, dataset.samples)
-
-    @property
-    def remarks(self) -> list[str]:
-        if self._by_patient or self.classes.negative or not self.dataset.has_patients:
-            return []
-        return [
-            "There are no figures by patient: some patients' images have different labels, and with more than two "
-            "classes nothing says which is the patient's. A study with patient_rule=majority takes the commonest."
-        ]
+        self.resampling = scoring.resampling(dataset.take(tested))
+        reason = scoring.why_not_by_patient(dataset.samples) if dataset.has_patients else None
+        self.remarks = [reason] if reason else []
+        self._by_patient = dataset.has_patients and not reason
 
     def by_seed(self, cases: Sequence[Case]) -> dict[int, Metrics]:
         return {seed: self._measure(own) for seed, own in _grouped(cases, lambda case: case.seed).items()}
@@ -83,18 +72,18 @@ class Scorer:
         return folds
 
     def confusion(self, cases: Sequence[Case]) -> Confusion:
-        return self._of_known_levels(self.task.confusion(self.classes, *self._end_to_end(cases)))
+        return self._of_known_levels(self.scoring.confusion(*self._end_to_end(cases)))
 
     def charts(self, cases: Sequence[Case]) -> list[Chart]:
         models = _by_model(cases)
-        each = [self._of_known_levels(self.task.charts(self.classes, *self._uncalibrated(own))) for own in models]
+        each = [self._of_known_levels(self.scoring.charts(*self._uncalibrated(own))) for own in models]
         sizes = list(map(self._patients, models))
         ranking = [mean_chart([charts[name] for charts in each], sizes) for name in each[0]]
-        return [*ranking, self.task.reliability(self.classes, *self._end_to_end(cases))]
+        return [*ranking, self.scoring.reliability(*self._end_to_end(cases))]
 
     def worst(self, cases: Sequence[Case], count: int) -> list[Case]:
         """The most confident errors, one a patient."""
-        ranked = sorted(zip(self.task.errors(self.classes, *self._end_to_end(cases)), range(len(cases)), strict=True))
+        ranked = sorted(zip(self.scoring.errors(*self._end_to_end(cases)), range(len(cases)), strict=True))
         by_patient: dict[str, Case] = {}
         for severity, position in reversed(ranked):
             if severity > 0:
@@ -103,15 +92,15 @@ class Scorer:
 
     def table(self, extra: Sequence[str], groups: Sequence[tuple[Sequence[object], Sequence[Case]]]) -> bytes:
         """`predictions.csv`. Each group of cases comes with its values of the `extra` columns."""
-        probabilities = [f"p_{name}" for name in self.classes.names]
+        probabilities = [f"p_{name}" for name in self.scoring.classes.names]
         header = ["image", "patient", *extra, "label", "prediction", *probabilities, "detections", "unfamiliar", "site"]
         return to_csv(header, [row for values, cases in groups for row in self._rows(values, cases)])
 
     def _rows(self, values: Sequence[object], cases: Sequence[Case]) -> Iterator[list[object]]:
         for case in cases:
-            sample, verdict = self.dataset.samples[case.index], case.verdict
-            found = "" if verdict.detections is None else json.dumps(list(map(asdict, verdict.detections)))
-            said = [verdict.label, *(verdict.probabilities[name] for name in self.classes.names), found]
+            sample, output = self.dataset.samples[case.index], case.output
+            found = "".join(json.dumps(getattr(output, name), default=asdict) for name in output.details)
+            said = [output.label, *(output.probabilities[name] for name in self.scoring.classes.names), found]
             flag = "" if case.unfamiliar is None else int(case.unfamiliar)
             patient = sample.patient if self.dataset.has_patients else ""
             yield [sample.name, patient, *values, sample.label, *said, flag, sample.site]
@@ -119,13 +108,13 @@ class Scorer:
     def _measure(self, cases: Sequence[Case]) -> Metrics:
         """One seed's calls are pooled. Its folds' scores do not compare, so each fold is ranked on its own."""
         folds = _by_model(cases)
-        each = [self.task.rank(self.classes, *self._uncalibrated(own), self._weights(own)) for own in folds]
+        each = [self.scoring.rank(*self._uncalibrated(own), self._weights(own)) for own in folds]
         ranked = mean_over_folds(each, list(map(self._patients, folds)))
-        called = self.task.measure(self.classes, *self._end_to_end(cases), self._weights(cases))
+        called = self.scoring.measure(*self._end_to_end(cases), self._weights(cases))
         return self._of_known_levels(ranked | called)
 
     def _narrowed(self, cases: Sequence[Case]) -> "Scorer":
-        return Scorer(self.task, self.classes, self.dataset, sorted({case.index for case in cases}))
+        return Scorer(self.scoring, self.dataset, sorted({case.index for case in cases}))
 
     def _weights(self, cases: Sequence[Case]) -> np.ndarray:
         return self.resampling.weights[:, [self._column[case.index] for case in cases]]
@@ -133,14 +122,14 @@ class Scorer:
     def _patients(self, cases: Sequence[Case]) -> int:
         return len({self.dataset.samples[case.index].patient for case in cases})
 
-    def _uncalibrated(self, cases: Sequence[Case]) -> tuple[list[Sample], list[Verdict]]:
-        return self.dataset.take(case.index for case in cases), [case.raw or case.verdict for case in cases]
+    def _uncalibrated(self, cases: Sequence[Case]) -> tuple[list[Sample], list[Output]]:
+        return self.dataset.take(case.index for case in cases), [case.raw for case in cases]
 
-    def _end_to_end(self, cases: Sequence[Case]) -> tuple[list[Sample], list[Verdict]]:
+    def _end_to_end(self, cases: Sequence[Case]) -> tuple[list[Sample], list[Output]]:
         """A patient counts once for each seed."""
         samples = self.dataset.take(case.index for case in cases)
         pairs = zip(samples, cases, strict=True)
-        return [replace(one, patient=f"{case.seed} {one.patient}") for one, case in pairs], [c.verdict for c in cases]
+        return [replace(one, patient=f"{case.seed} {one.patient}") for one, case in pairs], [c.output for c in cases]
 
     def _of_known_levels(self, named: Mapping[str, Any]) -> dict[str, Any]:
         return {name: named[name] for name in named if self._by_patient or not name.startswith("patient")}

@@ -4,6 +4,7 @@ import logging
 import os
 import pickle
 import secrets
+import sys
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -15,10 +16,13 @@ from typing import Any, Generic, TypeVar
 import psutil
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from threadpoolctl import threadpool_limits
 
 from gbray.core import environment, signals
 from gbray.core.errors import InputError
 from gbray.runtime import ray_private
+from gbray.runtime.resources import Node
+from gbray.runtime.work import Worker
 from gbray.training.allocator import ALLOCATOR_SETTINGS
 
 T = TypeVar("T")
@@ -34,6 +38,7 @@ _EMBEDDED_SETTINGS = {
 }
 # A socket's path holds about 104 bytes, of which Ray's session folder and the socket's name take 70.
 _LONGEST_RAY_FOLDER = 32
+_MOST_AUTOSCALED_NODES = 1000
 
 _is_own = False
 
@@ -90,6 +95,32 @@ class Mailbox(Generic[T]):
         content = ray_private.shared_values(self._prefix + key)[self._prefix + key]
         ray_private.remove_value(self._prefix + key)
         return pickle.loads(content)
+
+
+def possible_nodes() -> list[Node]:
+    """The nodes that are up, or all that the autoscaler may start."""
+    shapes = [
+        resources
+        for resources, most in ray_private.autoscaler_groups()
+        for _ in range(_MOST_AUTOSCALED_NODES if most < 0 else most)
+    ]
+    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    choices = [[Node(shape.get("CPU", 0), shape.get("GPU", 0)) for shape in group] for group in (alive, shapes)]
+    return max(choices, key=lambda nodes: sum(node.cpus for node in nodes))
+
+
+@contextmanager
+def own_share(worker: Worker, threads: int) -> Iterator[None]:
+    """Keeps a worker to its threads and its GPUs."""
+    if not ray.get_gpu_ids():
+        # Ray leaves every card visible to a worker that asked for none.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ["OMP_NUM_THREADS"] = str(threads)
+    worker.warm_up()
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(threads)
+    with threadpool_limits(threads):
+        yield
 
 
 def ask_workers(question: Callable[[], T], seconds: float = 10) -> dict[str, T | None]:

@@ -5,18 +5,15 @@ import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import ray
 
 from gbray.core import signals
 from gbray.runtime import cluster, ray_private
+from gbray.runtime.cluster import possible_nodes
 from gbray.runtime.faults import LOST_NODE, LOST_WORKER, Failure
-from gbray.runtime.resources import Share, possible_nodes
-from gbray.study.config.document import without_folder
-from gbray.study.planning.chains import Chain
-from gbray.study.planning.schedule import Schedule
-from gbray.study.store.stages import Stage
+from gbray.runtime.resources import Share
+from gbray.runtime.work import Queue, Work
 
 _SECONDS_BETWEEN_LOOKS = 1
 _SECONDS_A_CLAIM_HOLDS = 30
@@ -25,20 +22,18 @@ _SECONDS_TO_NOTICE_A_DEATH = 30
 
 @dataclass(frozen=True)
 class Assignment:
-    """A stage, and what its worker may use."""
+    """Work, and what its worker may use."""
 
-    stage: Stage
+    work: Work
     share: Share
     threads: int
-    config: dict[str, Any]
-    """What Ray is told of it, which is nothing about any patient."""
 
 
 class Dispatcher:
     """Ray serves requests in turn, but a trial's actor is reused, so the first study would keep all that it got."""
 
-    def __init__(self, schedule: Schedule, share: Share) -> None:
-        self.schedule, self.share, self.limit = schedule, share, share.at_once
+    def __init__(self, queue: Queue, share: Share) -> None:
+        self.queue, self.share, self.limit = queue, share, share.at_once
         self._claims = "gbray/claims/gpu/" if share.gpus else "gbray/claims/cpu/"
         self._own_claim = self._claims + uuid.uuid4().hex
         self._handed_out: dict[str, float] = {}
@@ -55,18 +50,13 @@ class Dispatcher:
             ray_private.remove_value(self._own_claim)
 
     def take(self) -> Assignment | None:
-        stage = self.schedule.take() if len(self.schedule.running) < self.limit else None
-        if stage is None:
+        work = self.queue.take() if len(self.queue.running) < self.limit else None
+        if work is None:
             return None
-        self._handed_out[stage.key] = time.monotonic()
-        _, chain = self.schedule.plan.wanted[stage.key]
-        return Assignment(stage, self.share, self.threads_for(stage), _config(stage, chain))
-
-    def threads_for(self, stage: Stage) -> int:
-        """On a single machine, a stage that all trials wait for borrows their cores."""
-        plan = self.schedule.plan
-        borrows = plan.is_shared_by_all(stage) and len(possible_nodes()) == 1
-        return self.share.threads_of(min(self.limit, plan.width()) if borrows else 1)
+        self._handed_out[work.key] = time.monotonic()
+        # Elsewhere than on a single machine, the idle cores may be another node's.
+        borrows = self.share.may_borrow and work.crowd < self.limit and len(possible_nodes()) == 1
+        return Assignment(work, self.share, self.share.threads_of(self.limit / work.crowd if borrows else 1))
 
     def finish(self, key: str, failure: Failure | None) -> None:
         started = self._handed_out.pop(key)
@@ -74,7 +64,7 @@ class Dispatcher:
         unclear = failure is LOST_WORKER or (self.share.workers > 1 and failure and failure.blame == "trial")
         if failure and unclear and self._lost_a_node(started):
             failure = replace(LOST_NODE, traceback=failure.traceback)
-        self.schedule.finish(key, failure)
+        self.queue.finish(key, failure)
 
     def tick(self) -> None:
         """Call this often, also while nothing ends."""
@@ -82,10 +72,10 @@ class Dispatcher:
             return
         self._note_deaths()
         places = max(1, self.share.places(possible_nodes()))
-        wish = min(1, len(self.schedule.plan.wanted) / places)
+        wish = min(1, len(self.queue.wanted) / places)
         ray_private.share_value(self._own_claim, json.dumps([time.time(), wish]).encode())
         self.limit = max(1, round(places * fair_share(self._others_wishes())))
-        self.schedule.on_change(self.schedule)
+        self.queue.tick()
         self._last_look = time.monotonic()
 
     def _others_wishes(self) -> list[float]:
@@ -116,20 +106,6 @@ def fair_share(others: Sequence[float]) -> float:
     for served, wish in enumerate(sorted(others)):
         left -= min(wish, left / (len(others) - served + 1))
     return left
-
-
-def _config(stage: Stage, chain: Chain) -> dict[str, Any]:
-    """A stage that several chains share goes by the first of them."""
-    return {
-        "name": f"{chain.label}: {stage.step.name}",
-        "arm": chain.arm,
-        "fold": chain.split.fold,
-        "trial": chain.trial,
-        "seed": chain.seed,
-        "stage": stage.step.name,
-        "searched": {name: without_folder(value) for name, value in chain.searched.items()},
-        "key": stage.key,
-    }
 
 
 def _dead_nodes() -> set[str]:

@@ -1,24 +1,13 @@
 """Why an attempt at a stage failed, which decides what happens next."""
 
-import errno
 from dataclasses import dataclass
 from traceback import format_exception
 from typing import Literal
 
-from gbray.study.store.stages import DamagedStageError
+from gbray.core.errors import DamagedStageError, SetupError, is_full
 
 Blame = Literal["trial", "node", "setup", "parent"]
 """Only a trial's own faults use up its attempts. A fault of the setup stops the study, as any trial would meet it."""
-
-_FULL = (errno.ENOSPC, errno.EDQUOT)
-
-
-class SetupError(RuntimeError):
-    """The storage or the installation is at fault. The study resumes once that is mended."""
-
-    @classmethod
-    def of(cls, error: OSError) -> "SetupError":
-        return cls(f"A disk is full: {error}." if is_full(error) else f"{str(error).rstrip('.')}.")
 
 
 @dataclass(frozen=True)
@@ -42,7 +31,3 @@ class Failure:
 LOST_WORKER = Failure("the worker died, perhaps for lack of memory; try a smaller batch_size or image_size")
 LOST_NODE = Failure("a node was lost; the stage goes on from its last checkpoint", blame="node")
 UNSEEN_RESULT = Failure("A stage's result is not in the study's storage, which all nodes must share.", blame="setup")
-
-
-def is_full(error: OSError) -> bool:
-    return error.errno in _FULL

@@ -16,10 +16,9 @@ from ray.train.collective import broadcast_from_rank_zero
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.tune.integration.ray_train import TuneReportCallback
 
-from gbray.runtime.cluster import Broadcast
-from gbray.runtime.resources import Share, own_share
-from gbray.study.store.stages import Stage
-from gbray.study.worker import StageWorker, run_stage
+from gbray.runtime.cluster import Broadcast, own_share
+from gbray.runtime.resources import Share
+from gbray.runtime.work import Work, Worker
 
 # Ray swaps in its second version's classes at import, so its type hints describe other ones.
 train: Any = ray.train
@@ -37,9 +36,9 @@ class _OwnRendezvous(TorchConfig):
         return _SharedCards
 
 
-def run_parallel(stage: Stage, broadcast: Broadcast[StageWorker], share: Share) -> None:
+def run_parallel(work: Work, broadcast: Broadcast[Worker], share: Share) -> None:
     """The trial itself holds next to nothing, so a stage that is not split still gets one worker to run on."""
-    workers = 1 if stage.test or stage.step.prepares else share.workers
+    workers = share.workers if work.is_data_parallel else 1
     resources = {"CPU": share.cpus} | ({"GPU": share.gpus} if share.gpus else {})
     # The request is known to fit, but a shared or autoscaling cluster may need longer than Train's minute to free it.
     os.environ.setdefault("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "3600")
@@ -47,7 +46,7 @@ def run_parallel(stage: Stage, broadcast: Broadcast[StageWorker], share: Share) 
     with tempfile.TemporaryDirectory(prefix="gbray-train-") as scratch:
         trainer = TorchTrainer(
             _work,
-            train_loop_config={"stage": ray.put(stage), "broadcast": broadcast, "share": share},
+            train_loop_config={"payload": ray.put(work.payload), "broadcast": broadcast, "share": share},
             torch_config=_OwnRendezvous(),
             scaling_config=train.ScalingConfig(
                 num_workers=workers, use_gpu=bool(share.gpus), resources_per_worker=resources
@@ -67,11 +66,11 @@ def run_parallel(stage: Stage, broadcast: Broadcast[StageWorker], share: Share) 
 
 
 def _work(config: dict[str, Any]) -> None:
-    stage, worker = ray.get(config["stage"]), config["broadcast"].open()
-    with own_share(worker.task, config["share"].threads):
+    payload, worker = ray.get(config["payload"]), config["broadcast"].open()
+    with own_share(worker, config["share"].threads):
         rank = train.get_context().get_world_rank()
         _meet(rank, train.get_context().get_world_size())
-        run_stage(stage, worker, train.report, leads=rank == 0)
+        worker.run(payload, train.report, leads=rank == 0)
     torch.distributed.destroy_process_group()
 
 

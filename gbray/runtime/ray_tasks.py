@@ -1,39 +1,28 @@
-"""Stages as plain Ray tasks, for methods that take seconds on a core. They share their features in the object store."""
+"""Work as plain Ray tasks, for methods that take seconds on a core."""
 
-from typing import Any
-
-import numpy as np
 import ray
 
-from gbray.core.errors import StudyFailedError
-from gbray.core.hashing import hash_values
 from gbray.runtime import cluster
 from gbray.runtime.cluster import Broadcast
 from gbray.runtime.dispatch import Assignment, Dispatcher
 from gbray.runtime.executor import attempt
 from gbray.runtime.faults import LOST_WORKER, Failure
-from gbray.runtime.resources import Share, own_share
-from gbray.study.store.stages import Description, Record
-from gbray.study.worker import StageWorker
-from gbray.tasks.contract import Weights
+from gbray.runtime.work import Worker
 
-_CHUNKS_A_WORKER = 3
 _SECONDS_BETWEEN_TICKS = 0.5
 
 
-def run_folds(dispatcher: Dispatcher, worker: StageWorker) -> None:
-    """The `Executor` for stages that fit no network."""
+def run_tasks(dispatcher: Dispatcher, worker: Worker) -> None:
+    """An `Executor`."""
     share, broadcast, running = dispatcher.share, Broadcast(worker), dict[ray.ObjectRef, str]()
-    features: dict[str, Any] = {}
     try:
-        while not dispatcher.schedule.is_over:
+        while dispatcher.queue.wanted:
             while assignment := dispatcher.take():
-                stage = assignment.stage
-                described = stage.description.key if stage.description else ""
-                if stage.description and described not in features:
-                    features[described] = ray.put(_features(dispatcher, worker, broadcast, stage.description))
-                fold = _fold.options(name=assignment.config["name"], num_cpus=share.cpus, num_gpus=share.gpus)
-                running[fold.remote(assignment, broadcast, features.get(described, ()))] = stage.key
+                work = assignment.work
+                gpus = share.gpus or (share.gpus_on_request if work.wants_gpu else 0)
+                task = _on_a_borrowed_gpu if gpus > share.gpus else _on_a_kept_process
+                task = task.options(name=work.config["name"], num_cpus=share.cpus, num_gpus=gpus)
+                running[task.remote(assignment, broadcast)] = work.key
             for done in ray.wait(list(running), timeout=_SECONDS_BETWEEN_TICKS)[0]:
                 try:
                     failure = ray.get(done)
@@ -43,41 +32,14 @@ def run_folds(dispatcher: Dispatcher, worker: StageWorker) -> None:
             dispatcher.tick()
     finally:
         if cluster.is_callers():
-            for task in running:
-                ray.cancel(task, force=True)
+            for reference in running:
+                ray.cancel(reference, force=True)
 
 
-def _features(
-    dispatcher: Dispatcher, worker: StageWorker, broadcast: Broadcast[StageWorker], description: Description
-) -> list[np.ndarray]:
-    """Every sample's fold-free features, computed in parallel unless they are stored."""
-    content = [(sample.digest, [box for box, _ in sample.marks]) for sample in worker.dataset.samples]
-    key, share = hash_values(description.key, worker.code, content), dispatcher.share
-    if not dispatcher.schedule.plan.collect(key):
-        chunks = np.array_split(np.arange(len(content)), min(len(content), _CHUNKS_A_WORKER * share.at_once))
-        describe = _describe.options(num_cpus=share.cpus, num_gpus=share.gpus)
-        try:
-            parts = ray.get([describe.remote(broadcast, description, chunk.tolist(), share) for chunk in chunks])
-        except ray.exceptions.RayError as error:
-            raise StudyFailedError(f"The patch features could not be computed: {error}") from None
-        arrays = {str(index): array for index, array in enumerate(array for part in parts for array in part)}
-        worker.store.commit(key, Record(0, 0), Weights({}, arrays))
-        dispatcher.schedule.plan.collect(key)
-    stored = worker.store.weights(key).arrays
-    return [stored[str(index)] for index in range(len(content))]
+def _task(assignment: Assignment, broadcast: Broadcast[Worker]) -> Failure | None:
+    return attempt(assignment, broadcast, lambda figures: None)
 
 
-@ray.remote(max_calls=0)
-def _describe(
-    broadcast: Broadcast[StageWorker], description: Description, indices: list[int], share: Share
-) -> list[np.ndarray]:
-    worker = broadcast.open()
-    with own_share(worker.task, share.threads):
-        return worker.task.describe(
-            description.params, worker.initial[description.initial], worker.dataset.take(indices)
-        )
-
-
-@ray.remote(max_retries=0, max_calls=0)
-def _fold(assignment: Assignment, broadcast: Broadcast[StageWorker], features: list[np.ndarray]) -> Failure | None:
-    return attempt(assignment, broadcast, lambda figures: None, features)
+_on_a_kept_process = ray.remote(max_retries=0, max_calls=0)(_task)
+# Only a process that ends gives the card's memory back.
+_on_a_borrowed_gpu = ray.remote(max_retries=0, max_calls=1)(_task)

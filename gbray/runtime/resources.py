@@ -1,24 +1,33 @@
-"""How much of the cluster each trial gets."""
+"""How much of the cluster each trial gets. Importing this needs no Ray."""
 
 import math
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
-import ray
-from threadpoolctl import threadpool_limits
+from pydantic import Field, model_validator
 
 from gbray.core.errors import InputError
-from gbray.runtime import ray_private
-from gbray.study.config.spec import Resources
-from gbray.tasks.task import Task
+from gbray.core.options import Options
 
 _MOST_CPUS = 16
 _MOST_CPUS_BESIDE_A_GPU = 4
-_MOST_AUTOSCALED_NODES = 1000
 _WAITING_SHARE = 0.01
+
+
+class Resources(Options):
+    """For each trial. What is left out is fitted to the cluster."""
+
+    cpus: float | None = Field(None, gt=0)
+    gpus: float | None = Field(None, ge=0, le=1)
+    workers: int = Field(1, ge=1)
+    """Train each model data-parallel on this many workers, each with the CPUs and GPUs above."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.workers > 1 and self.gpus and self.gpus < 1:
+            raise ValueError("data-parallel workers cannot share a GPU; give each a whole one.")
+        return self
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,10 @@ class Share:
     gpus: float
     workers: int
     at_once: int
+    may_borrow: bool = False
+    """Whether it may use idle cores beyond its own, as it does unless the study sets `resources.cpus`."""
+    gpus_on_request: float = 0
+    """For the work that wants a GPU, where the rest has none."""
 
     @property
     def cpus(self) -> float:
@@ -45,7 +58,7 @@ class Share:
     def threads(self) -> int:
         return math.ceil(self.cpus)
 
-    def threads_of(self, trials: int) -> int:
+    def threads_of(self, trials: float) -> int:
         return max(self.threads, min(_MOST_CPUS, math.floor(trials * self.cpus)))
 
     @property
@@ -56,36 +69,6 @@ class Share:
     def places(self, nodes: Sequence[Node]) -> int:
         """How many trials fit on these nodes."""
         return _places(nodes, self.allotted_cpus, self.gpus) // self.workers
-
-
-@contextmanager
-def own_share(task: Task[Any], threads: int) -> Iterator[None]:
-    """Keeps a worker to its threads and its GPUs."""
-    if not ray.get_gpu_ids():
-        # Ray leaves every card visible to a worker that asked for none.
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    os.environ["OMP_NUM_THREADS"] = str(threads)
-    if task.trains_networks:
-        task.warm_up()
-        import torch
-
-        torch.set_num_threads(threads)
-        yield
-    else:
-        with threadpool_limits(threads):
-            yield
-
-
-def possible_nodes() -> list[Node]:
-    """The nodes that are up, or all that the autoscaler may start."""
-    shapes = [
-        resources
-        for resources, most in ray_private.autoscaler_groups()
-        for _ in range(_MOST_AUTOSCALED_NODES if most < 0 else most)
-    ]
-    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    choices = [[Node(shape.get("CPU", 0), shape.get("GPU", 0)) for shape in group] for group in (alive, shapes)]
-    return max(choices, key=lambda nodes: sum(node.cpus for node in nodes))
 
 
 def fit_share(asked: Resources, nodes: Sequence[Node], width: int, uses_gpus: bool = True) -> Share:
@@ -106,7 +89,8 @@ def fit_share(asked: Resources, nodes: Sequence[Node], width: int, uses_gpus: bo
             f"with {sum(node.cpus for node in nodes):g} CPUs and {sum(node.gpus for node in nodes):g} GPUs in all, "
             f"can never give more than {places}."
         )
-    return Share(cpus, gpus, workers, places // workers)
+    on_request = 0.5 if asked.gpus is None and any(node.gpus and node.cpus >= cpus for node in nodes) else 0
+    return Share(cpus, gpus, workers, places // workers, asked.cpus is None and workers == 1, on_request)
 
 
 def _places(nodes: Sequence[Node], cpus: float, gpus: float) -> int:

@@ -20,7 +20,7 @@ from gbray.runtime.cluster import Broadcast, Mailbox
 from gbray.runtime.dispatch import Assignment, Dispatcher
 from gbray.runtime.executor import attempt
 from gbray.runtime.faults import LOST_WORKER, Failure
-from gbray.study.worker import Report, StageWorker
+from gbray.runtime.work import Report, Worker
 
 _SECONDS_BETWEEN_REPORTS = 1
 _SECONDS_A_WORKER_MAY_IDLE = 120
@@ -36,14 +36,13 @@ _TUNE_SETTINGS = {
 }
 
 
-def run_trials(dispatcher: Dispatcher, worker: StageWorker) -> tune.ResultGrid:
-    """The `Executor` for stages that train networks."""
+def run_trials(dispatcher: Dispatcher, worker: Worker) -> tune.ResultGrid:
+    """An `Executor`."""
     mailbox = Mailbox[Assignment]()
     searcher = _PlanSearcher(dispatcher, mailbox)
-    metric = f"val_{worker.task.metric}"
-    trainable = tune.with_parameters(stage_trial, mailbox=mailbox, broadcast=Broadcast(worker), metric=metric)
+    trainable = tune.with_parameters(stage_trial, mailbox=mailbox, broadcast=Broadcast(worker))
     settings = tune.TuneConfig(
-        metric=metric,
+        metric=worker.metric,
         mode="max",
         search_alg=searcher,
         scheduler=_WarmWorkers(searcher),
@@ -71,9 +70,7 @@ def run_trials(dispatcher: Dispatcher, worker: StageWorker) -> tune.ResultGrid:
     return results
 
 
-def stage_trial(
-    config: dict[str, Any], mailbox: Mailbox[Assignment], broadcast: Broadcast[StageWorker], metric: str
-) -> None:
+def stage_trial(config: dict[str, Any], mailbox: Mailbox[Assignment], broadcast: Broadcast[Worker]) -> None:
     """What it prints is its actor's log in Ray's dashboard."""
     print(f"Trial {config['name']} starts: {json.dumps(config)}", flush=True)
     failure = attempt(mailbox.take(config["key"]), broadcast, _sparing_report(config["name"]))
@@ -85,19 +82,11 @@ def stage_trial(
         if is_fatal:
             raise RuntimeError(failure.cause)
     else:
-        score = _stored_score(broadcast.open(), config["key"])
-        figures = {} if score is None else {metric: score}
+        worker = broadcast.open()
+        score = worker.score(config["key"])
+        figures = {} if score is None else {worker.metric: score}
         print(f"Trial {config['name']} finished: {json.dumps(figures)}", flush=True)
         tune.report(figures | {"ended": True})
-
-
-def _stored_score(worker: StageWorker, key: str) -> float | None:
-    try:
-        record = worker.store.record(key)
-    except OSError:
-        # The driver reads the same record, and deals with a store that is away.
-        return None
-    return record.score if record else None
 
 
 def _sparing_report(name: str) -> Report:
@@ -119,7 +108,7 @@ class _PlanSearcher(Searcher):
 
     def __init__(self, dispatcher: Dispatcher, mailbox: Mailbox[Assignment]) -> None:
         super().__init__()
-        self.dispatcher, self.schedule, self.mailbox = dispatcher, dispatcher.schedule, mailbox
+        self.dispatcher, self.queue, self.mailbox = dispatcher, dispatcher.queue, mailbox
         self.keys: dict[str, str] = {}
         self.failures: dict[str, Failure] = {}
         self.error: Exception | None = None
@@ -136,14 +125,14 @@ class _PlanSearcher(Searcher):
         return True
 
     def suggest(self, trial_id: str) -> Any:
-        if self.error or self.schedule.is_over:
+        if self.error or not self.queue.wanted:
             return Searcher.FINISHED
         assignment = None if self.is_paused else self.dispatcher.take()
         if assignment is None:
             return None
-        self.keys[trial_id] = assignment.stage.key
-        self.mailbox.put(assignment.stage.key, assignment)
-        return assignment.config
+        self.keys[trial_id] = assignment.work.key
+        self.mailbox.put(assignment.work.key, assignment)
+        return assignment.work.config
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         if "failure" in result:
@@ -152,7 +141,7 @@ class _PlanSearcher(Searcher):
             self.on_trial_complete(trial_id)
         elif "progress" in result:
             figures = {name: value for name, value in result.items() if name.startswith(("progress", "val_"))}
-            self.schedule.report(self.keys[trial_id], figures)
+            self.queue.report(self.keys[trial_id], figures)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         if trial_id not in self.keys:
@@ -206,11 +195,11 @@ class _WarmWorkers(FIFOScheduler):
         return None
 
     def _is_worth_keeping(self, since: float) -> bool:
-        schedule = self.dispatcher.schedule
-        is_within_share = len(self.idle) + len(schedule.running) <= self.dispatcher.limit
+        queue = self.dispatcher.queue
+        is_within_share = len(self.idle) + len(queue.running) <= self.dispatcher.limit
         # Nothing tells of an idle actor's death, so a lost node costs them all.
         is_fresh = since > max(time.monotonic() - _SECONDS_A_WORKER_MAY_IDLE, self.dispatcher.last_death)
-        return is_within_share and is_fresh and not schedule.is_over
+        return is_within_share and is_fresh and bool(queue.wanted)
 
 
 class _Clock(tune.Callback):

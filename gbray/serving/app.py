@@ -9,8 +9,8 @@ from ray.serve.config import BackpressureConfig, RequestRouterConfig
 from ray.serve.experimental.round_robin_router import RoundRobinRouter
 from ray.serve.handle import DeploymentHandle
 
+from gbray.runtime.ray_private import Address, answer_directly_at, proxy_host
 from gbray.serving.access import KEY_VARIABLE, check_exposure
-from gbray.serving.network import Address, answer_directly_at, proxy_host
 from gbray.serving.replicas import Explanations, Predictions
 from gbray.serving.routes import RETRY_SECONDS, make_api
 

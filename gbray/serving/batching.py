@@ -12,8 +12,7 @@ import numpy as np
 from gbray.data.pixels.scans import Scan
 
 if TYPE_CHECKING:
-    from gbray.models.model import Model
-    from gbray.tasks.contract import Verdict
+    from gbray.models.model import Judged, Model
 
 BATCH_PIXELS = 16_000_000
 """A batch ends with the frame that reaches this."""
@@ -30,7 +29,7 @@ class Job:
     mask: bytes | None
     finish: Callable[["Job", Scan, np.ndarray | None], Any]
     """Makes the answer, given the scan and its region, once every frame is judged."""
-    judged: list[tuple["Verdict", bool | None]] = field(default_factory=list)
+    judged: list["Judged"] = field(default_factory=list)
     answer: Future[Any] = field(default_factory=Future)
     """Cancelled when the sender leaves."""
 
@@ -86,7 +85,7 @@ class Batcher:
             if job.answer.cancelled():
                 continue
             try:
-                scan, region = case or job.model._open(job.image, job.mask)
+                scan, region = case or job.model.open(job.image, job.mask)
                 decoded = _decode(scan, len(job.judged), self._turn_frames, BATCH_PIXELS - pixels)
             except Exception as error:
                 _fail(job, error)
@@ -100,7 +99,7 @@ class Batcher:
         """Of one model."""
         cases = [(replace(turn.scan, frames=turn.frames), turn.region) for turn in turns]
         try:
-            judged = deque(turns[0].job.model._judge(cases))
+            judged = deque(turns[0].job.model.judge(cases))
         except Exception as error:
             if len(turns) == 1:
                 _fail(turns[0].job, error)

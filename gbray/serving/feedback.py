@@ -17,7 +17,6 @@ from gbray.core import storage
 from gbray.core.options import Options
 from gbray.core.storage.outages import OutageError
 from gbray.data.tables import to_csv
-from gbray.study.store.usage import default_root
 
 _FORMAT_VERSION = 1
 _COLUMNS = ("time", "model", "version", "image_sha256", "agree", "prediction", "label", "note")
@@ -63,11 +62,13 @@ def record(model: str, champion: int, image: bytes, feedback: Feedback) -> dict[
     }
     entry |= feedback.model_dump() | {"version": feedback.version or champion}
     name = f"{now:%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:8]}.json"
+    storage.close_to_others(_folder(model))
     storage.write(f"{_folder(model)}/{name}", json.dumps({"format_version": _FORMAT_VERSION} | entry).encode())
     return entry
 
 
 def export(model: str) -> Export:
+    storage.close_to_others(_folder(model))
     folder = _folder(model)
     names = [name for name in storage.list_files(folder) if name.endswith(".json") and name[0] != "."]
     with ThreadPoolExecutor() as pool:
@@ -91,6 +92,6 @@ def _read_entry(file: str) -> _Entry | None:
 
 
 def _folder(model: str) -> str:
-    root = storage.resolve(os.environ.get("GBRAY_FEEDBACK") or f"{default_root()}/feedback")
+    root = storage.resolve(os.environ.get("GBRAY_FEEDBACK") or f"{storage.default_root()}/feedback")
     # No name can lead out of the folder, and none is too long for a file system.
     return f"{root}/{quote(model, safe='')[:100].replace('.', '_')}-{hashlib.sha256(model.encode()).hexdigest()[:8]}"

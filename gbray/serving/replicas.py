@@ -20,9 +20,9 @@ from ray.serve import metrics
 from gbray.core.errors import InputError
 from gbray.core.hashing import hash_bytes
 from gbray.data.pixels.scans import Scan
+from gbray.runtime.ray_private import listen_on_own_address
 from gbray.serving.batching import Batcher, Job
 from gbray.serving.champions import Champions, UnavailableModelError, UnknownModelError
-from gbray.serving.network import listen_on_own_address
 
 if TYPE_CHECKING:
     from gbray.models.model import Model
@@ -99,7 +99,7 @@ class Predictions(_Replica):
 
     async def predict(self, upload: Upload) -> dict[str, Any] | Refusal:
         def finish(job: Job, scan: Scan, _: np.ndarray | None) -> dict[str, Any]:
-            answer = job.model._prediction(scan, job.judged).to_dict()
+            answer = job.model.answer(scan, job.judged).to_dict()
             self._count.inc(tags={tag: _tag_value(str(answer[tag])) for tag in _COUNTED_BY})
             return answer
 

@@ -18,10 +18,10 @@ from starlette.staticfiles import StaticFiles
 from gbray.core.errors import InputError
 from gbray.core.options import Options
 from gbray.explain import ExplainOptions
+from gbray.runtime.ray_private import grpc_carries, node_metrics
 from gbray.serving import feedback
-from gbray.serving.access import CHALLENGE, Guard, has_key
+from gbray.serving.access import CHALLENGE, MAX_MESSAGE_BYTES, Guard, has_key
 from gbray.serving.forms import describe_form, read_form
-from gbray.serving.network import grpc_carries_uploads, node_metrics
 from gbray.serving.replicas import QUEUE_IS_FULL, Predictions, Refusal, Upload
 
 RETRY_SECONDS = 2
@@ -43,7 +43,7 @@ def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str)
     api.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 422))
     api.mount("/static", StaticFiles(directory=_STATIC))
     # Over gRPC, uploads stay out of Ray's object store, which may spill to disk.
-    explanations = explanations.options(_by_reference=not grpc_carries_uploads())
+    explanations = explanations.options(_by_reference=not grpc_carries(MAX_MESSAGE_BYTES))
 
     @api.post("/v1/models/{name}/predict", openapi_extra=describe_form(Options))
     async def predict(name: str, request: Request) -> Response:

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -16,13 +16,17 @@ from gbray.data.pixels.depth import Levels
 from gbray.data.source import Source
 from gbray.data.splits import Sides, Split, Splitter
 from gbray.evaluation.calibration import Calibration
-from gbray.models.model import Card, Model, Seen
-from gbray.study.audit import load_usable, split_options, too_few_patients
-from gbray.study.checkup import audit_study
+from gbray.models.folder import Card
+from gbray.models.model import Model
+from gbray.models.seen import Seen
+from gbray.models.tasks import TASKS
+from gbray.study.audit import audit_study, load_usable, split_options, too_few_patients
 from gbray.study.config.document import flatten, without_folder
 from gbray.study.config.spec import Study
-from gbray.study.store.stages import code_key
-from gbray.tasks.contract import Classes, Origin, Weights
+from gbray.study.store.code import code_key
+from gbray.tasks.classes import Classes
+from gbray.tasks.trainer import Origin
+from gbray.tasks.weights import Weights
 from gbray.tracking.locate import load_model
 
 
@@ -53,23 +57,26 @@ class Inputs:
     def params_of(self, arm: str, searched: dict[str, Any]) -> Any:
         return _as_used(self.study, self.study.params_of(arm, searched), self.dataset, self.inherited)
 
+    def initial_of(self, params: Any) -> Weights:
+        return self.initial[self.study.trainer.origin(params)]
+
     def model(self, params: Any, weights: Weights, calibration: Calibration) -> Model:
         """From a last stage's weights, with no record yet of what it has seen in this study."""
-        task = self.study.method
-        weights = task.complete(weights, self.initial[task.origin(params)])
+        initial = self.initial_of(params)
+        if self.study.trainer.features(params) and initial.arrays:
+            weights = replace(weights, backbone=initial)
         card = Card(
             name=self.study.title,
             task=self.study.task,
             classes=self.classes,
             pixel_scale=self.dataset.pixel_scale,
-            settings=weights.settings,
             calibration=calibration,
             seen=self.seen_before(params),
         )
-        return Model(card, weights)
+        return Model(card, (weights,))
 
     def seen_before(self, params: Any) -> Seen:
-        model = self.inherited.get(self.study.method.origin(params).init or "")
+        model = self.inherited.get(self.study.trainer.origin(params).init or "")
         return model.card.seen if model else Seen(salt=secrets.token_hex(16))
 
 
@@ -78,20 +85,24 @@ def storage_root(study: Study) -> str:
 
 
 def gather_inputs(study: Study) -> Inputs:
-    task = study.method
+    trainer = study.trainer
     given = [params for arm in study.arms for params in _reachable(study, arm)]
-    references = {task.origin(params).init for params in given}
+    references = {trainer.origin(params).init for params in given}
     inherited = {reference: _model_to_tune(reference, study.task) for reference in references if reference}
-    checked = audit_study(study, *load_usable(task, _source(study, inherited)))
+    checked = audit_study(study, *load_usable(TASKS[study.task], _source(study, inherited)))
     if checked.audit.errors:
         raise DataError(checked.audit.errors)
     dataset = checked.dataset
-    classes = task.classes(dataset, study.positive).model_copy(update={"patient_rule": study.patient_rule})
+    classes = study.scoring.find_classes(dataset, study.positive).model_copy(
+        update={"patient_rule": study.patient_rule}
+    )
     used = [_as_used(study, params, dataset, inherited) for params in given]
-    origins = {task.origin(params) for params in used}
-    initial = {origin: inherited[origin.init].weights if origin.init else task.initial(origin) for origin in origins}
+    origins = {trainer.origin(params) for params in used}
+    initial = {
+        origin: inherited[origin.init].members[0] if origin.init else trainer.initial(origin) for origin in origins
+    }
     for params in used:
-        task.check(params, initial[task.origin(params)])
+        trainer.check(params, initial[trainer.origin(params)])
     seen = set[int]().union(*(model.card.seen.among(dataset.samples) for model in inherited.values()))
     splits = _draw_splits(study, dataset, classes, seen)
     return Inputs(study, dataset, classes, initial, inherited, splits, seen, checked.audit)
@@ -99,11 +110,11 @@ def gather_inputs(study: Study) -> Inputs:
 
 def _as_used(study: Study, params: Any, dataset: Dataset, inherited: dict[str, Model]) -> Any:
     """A fine-tuned model keeps its preprocessing, unless the study sets its own."""
-    if model := inherited.get(study.method.origin(params).init or ""):
+    if model := inherited.get(study.trainer.origin(params).init or ""):
         unset = type(params).model_fields.keys() - params.model_fields_set
-        kept = {name: value for name, value in model.card.settings.items() if name in unset}
+        kept = {name: value for name, value in model.members[0].settings.items() if name in unset}
         params = params.model_copy(update=kept | {"model": model.card.name, "weights": "init"})
-    return study.method.adapt(params, dataset)
+    return study.trainer.adapt(params, dataset)
 
 
 def _reachable(study: Study, arm: str) -> list[Any]:
@@ -112,11 +123,11 @@ def _reachable(study: Study, arm: str) -> list[Any]:
     first = {name: values.landmarks[0] for name, values in space.items()}
     # Weights are picked by names and paths, so numbers need not be combined.
     names = [name for name in space if any(isinstance(getattr(params, name, None), str) for params in variants)]
-    origins = {study.method.origin(params) for params in variants}
+    origins = {study.trainer.origin(params) for params in variants}
     for values in product(*(space[name].landmarks for name in names)):
         params = study.params_of(arm, first | dict(zip(names, values, strict=True)))
-        if study.method.origin(params) not in origins:
-            origins.add(study.method.origin(params))
+        if study.trainer.origin(params) not in origins:
+            origins.add(study.trainer.origin(params))
             variants.append(params)
     return variants
 
@@ -135,17 +146,19 @@ def _model_to_tune(reference: str, task: str) -> Model:
     model = load_model(reference)
     if model.card.task != task:
         raise InputError(f"params.init: {reference} is a {model.card.task} model, and this study's task is {task}.")
+    if len(model.members) > 1:
+        raise InputError(f"params.init: {reference} has {len(model.members)} members, and only one can be fine-tuned.")
     return model
 
 
 def _draw_splits(study: Study, dataset: Dataset, classes: Classes, seen: set[int]) -> list[Split]:
-    options = split_options(study.method, dataset, study.split)
+    options = split_options(study.trainer, dataset, study.split)
     uri = f"{storage_root(study)}/studies/{study.title}/sides.json"
     try:
         sides: Sides = json.loads(storage.read(uri)) if storage.exists(uri) else {}
-        splits = Splitter(dataset, options, sides, seen, study.method.trains_networks).draw(study.seeds)
+        splits = Splitter(dataset, options, sides, seen, study.trainer.needs_validation_set).draw(study.seeds)
         for split in splits:
-            if problems := too_few_patients(study.method, dataset, classes, split):
+            if problems := too_few_patients(TASKS[study.task], dataset, classes, split):
                 raise DataError(problems)
         storage.write(uri, json.dumps(sides).encode())
     except (OSError, json.JSONDecodeError) as error:

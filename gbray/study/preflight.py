@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from gbray.core import storage
 from gbray.core.errors import InputError
 from gbray.study.config.spec import Study
-from gbray.study.store.stages import code_key
+from gbray.study.store.code import code_key
 
 _SECONDS_FOR_WORKERS = 20
 
@@ -25,9 +25,9 @@ def check_storage(root: str) -> None:
 def check_cluster(study: Study, root: str) -> None:
     """Refuses a request that can never be met, and workers that cannot see the storage or have other code."""
     from gbray.runtime import cluster
-    from gbray.runtime.resources import fit_share, possible_nodes
+    from gbray.runtime.resources import fit_share
 
-    fit_share(study.resources, possible_nodes(), 1, study.method.trains_networks)
+    fit_share(study.resources, cluster.possible_nodes(), 1, study.trainer.runs_as == "trials")
     with _marker(root) as marker:
         given = marker, study.task, code_key(study.task)
         answers = cluster.ask_workers(lambda: _trouble(*given), _SECONDS_FOR_WORKERS)
@@ -46,11 +46,14 @@ def _trouble(marker: str, task: str, code: str) -> str:
     if code_key(task) != code:
         return "has another version of gbray or its libraries than the driver. Install the same on every node."
     try:
-        if storage.exists(marker):
-            return ""
+        storage.read(marker)
+    except FileNotFoundError:
+        return "cannot see the study's storage. Set storage= to an s3:// prefix or a shared mount."
     except OSError as error:
-        return f"cannot use the study's storage: {str(error).rstrip('.')}. Every node needs the AWS variables."
-    return "cannot see the study's storage. Set storage= to an s3:// prefix or a shared mount."
+        advice = "Run every node as one user, or share the folder with a group."
+        advice = "Every node needs the AWS variables." if storage.is_s3(marker) else advice
+        return f"cannot use the study's storage: {str(error).rstrip('.')}. {advice}"
+    return ""
 
 
 @contextmanager

@@ -9,7 +9,10 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
+from gbray.study.planning.chains import Chain
+from gbray.study.planning.plan import Plan
 from gbray.study.planning.schedule import Schedule
+from gbray.study.store.stages import Stage
 
 _SECONDS_BETWEEN_LINES = 20
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -54,22 +57,25 @@ class Progress:
         for text in schedule.tracebacks[self.told_tracebacks :]:
             self.console.print(f"Attempt failed: {text.splitlines()[0]}")
         self.told_tracebacks = len(schedule.tracebacks)
-        metric = schedule.plan.study.method.metric
         for stage, chain in schedule.ran[self.told_stages :]:
             if not stage.test:
-                record = schedule.plan.records[stage.key]
-                line = f"Finished {chain.label}: {stage.step.name} in {record.seconds:.0f} s"
-                line += "" if record.node in ("", socket.gethostname()) else f" on {record.node}"
-                line += ", from a checkpoint" if record.resumed else ""
-                line += "" if record.score is None else f", validation {metric} {record.score:.3f}"
-                self.console.print(line, *record.notes, sep="\n")
+                self._tell_finished(schedule.plan, stage, chain)
         self.told_stages = len(schedule.ran)
+
+    def _tell_finished(self, plan: Plan, stage: Stage, chain: Chain) -> None:
+        record, images = plan.records[stage.key], len({index for index, _ in stage.extracts})
+        what = f"the features of {images} image{'s' * (images > 1)}" if images else f"{chain.label}: {stage.name}"
+        metric = stage.step.diagnostic or plan.study.scoring.metric
+        line = f"Finished {what} in {record.seconds:.0f} s"
+        line += "" if record.node in ("", socket.gethostname()) else f" on {record.node}"
+        line += ", from a checkpoint" if record.resumed else ""
+        line += "" if record.score is None else f", validation {metric} {record.score:.3f}"
+        self.console.print(line, *record.notes, sep="\n")
 
     def _estimate(self, schedule: Schedule) -> tuple[float, float | None]:
         """The share of the work that is done, and the seconds left at the pace since the first report."""
-        plan = schedule.plan
-        done = sum({stage.key: stage.step.cost for stage in plan.finished_stages()}.values())
-        done += sum(plan.wanted[key][0].step.cost * one.get("progress", 0) for key, one in schedule.running.items())
+        plan, wanted = schedule.plan, schedule.wanted
+        done = plan.finished_cost([(wanted[key][0], one.get("progress", 0)) for key, one in schedule.running.items()])
         total = max(plan.expected_cost(), done / 0.99)
         if self.baseline is None and (schedule.ran or any(schedule.running.values())):
             self.baseline = time.monotonic(), done
@@ -78,7 +84,7 @@ class Progress:
         return done / total, (total - done) * (time.monotonic() - self.baseline[0]) / (done - self.baseline[1])
 
     def _describe(self, schedule: Schedule, key: str) -> str:
-        (stage, chain), figures = schedule.plan.wanted[key], schedule.running[key]
-        metric = schedule.plan.study.method.metric
+        (stage, chain), figures = schedule.wanted[key], schedule.running[key]
+        metric = schedule.plan.study.scoring.metric
         score = f", validation {metric} {figures[f'val_{metric}']:.3f}" if f"val_{metric}" in figures else ""
         return f"{chain.label}: {stage.step.name} at {figures['progress']:.0%}{score}"

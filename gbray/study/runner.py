@@ -4,15 +4,17 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pkgutil import resolve_name
 
 from rich.console import Console
 
 from gbray.core import storage
-from gbray.core.errors import InputError, StudyFailedError
+from gbray.core.errors import DamagedStageError, InputError, SetupError, StudyFailedError, is_full
 from gbray.core.storage.outages import OutageError, waiting
+from gbray.models.tasks import TASKS
 from gbray.report.out import check_study_out, naming_problems, write_failure
 from gbray.report.summary import Summary
-from gbray.runtime.faults import SetupError, is_full
+from gbray.runtime.resources import fit_share
 from gbray.study import preflight
 from gbray.study.config.spec import Study
 from gbray.study.inputs import Inputs, gather_inputs, storage_root
@@ -20,7 +22,8 @@ from gbray.study.planning.plan import Plan
 from gbray.study.planning.schedule import Schedule
 from gbray.study.progress import Progress
 from gbray.study.reporting.publish import FAILURES, failures_text, publish
-from gbray.study.store.stages import DamagedStageError, StageStore, code_key
+from gbray.study.store.code import code_key
+from gbray.study.store.stages import StageStore
 from gbray.study.store.usage import Claim
 from gbray.study.tracker import Tracker
 from gbray.study.worker import StageWorker
@@ -114,13 +117,13 @@ def _run_plan(inputs: Inputs, tracker: Tracker, out: str, console: Console) -> S
         progress.update(schedule)
         tracker.update(plan)
         if claim.is_due:
-            claim.write([*plan.records, *plan.wanted])
+            claim.write(plan.used_keys())
 
     schedule = Schedule(plan, on_change)
     failures = None
     try:
         try:
-            if not schedule.is_over:
+            if schedule.wanted:
                 with progress:
                     on_change(schedule)
                     _execute(inputs, schedule, console)
@@ -128,7 +131,7 @@ def _run_plan(inputs: Inputs, tracker: Tracker, out: str, console: Console) -> S
             tracker.update(plan)
             # A study that is ending badly must not wait for its storage again, nor hide its first error.
             with waiting(plan.outcome is not None), suppress(*(() if plan.outcome else (OSError, InputError))):
-                claim.write([*plan.records, *plan.wanted])
+                claim.write(plan.used_keys())
                 if schedule.tracebacks and not plan.outcome:
                     failures = write_failure(out, FAILURES, failures_text(schedule))
     except StudyFailedError as error:
@@ -140,21 +143,20 @@ def _execute(inputs: Inputs, schedule: Schedule, console: Console) -> None:
     # Imported here because a study whose stages are all stored needs no Ray.
     from gbray.runtime import cluster
     from gbray.runtime.dispatch import Dispatcher
-    from gbray.runtime.ray_tasks import run_folds
-    from gbray.runtime.resources import fit_share, possible_nodes
+    from gbray.runtime.executor import EXECUTORS, Executor
 
-    study, store = inputs.study, schedule.plan.store
+    study, plan = inputs.study, schedule.plan
     initial = {weights.key: weights for weights in inputs.initial.values()}
-    task = study.task, study.method, code_key(study.task)
-    worker = StageWorker(*task, inputs.dataset, inputs.classes, initial, store, preflight.checkpoint_seconds())
+    code, seconds = code_key(study.task), preflight.checkpoint_seconds()
+    worker = StageWorker(
+        study.task, TASKS[study.task], code, inputs.dataset, inputs.classes, initial, plan.store, seconds
+    )
     with cluster.connected():
-        share = fit_share(study.resources, possible_nodes(), schedule.plan.width(), study.method.trains_networks)
+        share = fit_share(study.resources, cluster.possible_nodes(), plan.width(), study.trainer.runs_as == "trials")
         each = f"{share.workers} workers, each with " if share.workers > 1 else ""
         console.print(f"Up to {share.at_once} at once, each with {each}{share.cpus:g} CPUs and {share.gpus:g} GPUs.")
         with Dispatcher(schedule, share) as dispatcher:
-            if study.method.trains_networks:
-                from gbray.runtime.tune_trials import run_trials
-
-                run_trials(dispatcher, worker)
-            else:
-                run_folds(dispatcher, worker)
+            execute: Executor = resolve_name(EXECUTORS[study.trainer.runs_as])
+            execute(dispatcher, worker)
+    for key in plan.paused_keys():
+        plan.store.drop_checkpoints(key)

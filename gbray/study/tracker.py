@@ -45,7 +45,7 @@ class Tracker:
             with signals.deferred():
                 self.run = StudyRun(study.title, inputs.key, flatten(params))
                 stack.push(self)
-            self.run.offer_view(study.method.metric, sorted(varied))
+            self.run.offer_view(study.scoring.metric, sorted(varied))
             stack.pop_all()
 
     def __enter__(self) -> "Tracker":
@@ -64,7 +64,7 @@ class Tracker:
 
     def update(self, plan: Plan) -> None:
         for chain in plan.chains:
-            now = len(chain.records), chain.state
+            now = len(chain.records) + len(chain.rungs), chain.state
             if now != self._logged.get(chain, (0, "running")):
                 self._unsent.append(self._trial(chain))
                 self._logged[chain] = now
@@ -92,8 +92,8 @@ class Tracker:
         params |= {name: _readable(value) for name, value in flatten(chain.params.model_dump(mode="json")).items()}
         if chain.state == "finished":
             params |= flatten(chain.records[-1].settled, "chosen.")
-        stages = [TrialStage(record.started, record.seconds, record.curves) for record in chain.records]
-        val = chain.val if chain.records else {}
+        stages = [TrialStage(record.started, record.seconds, record.curves) for record in chain.progress]
+        val = chain.val if chain.progress else {}
         return Trial(_key(chain), chain.label, params, stages, val, chain.state, chain.error)
 
 

@@ -2,31 +2,35 @@
 
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
+from gbray.core.cores import ThreadGovernor
+from gbray.core.errors import DamagedStageError, SetupError
 from gbray.core.storage.outages import OutageError, waiting
 from gbray.data.dataset import Dataset, Sample
-from gbray.runtime.faults import SetupError
-from gbray.study.store.stages import Checkpoint, DamagedStageError, Record, Stage, StageStore, code_key
-from gbray.tasks.contract import Classes, Job, Monitor, Weights
+from gbray.runtime.work import Report
+from gbray.study.store.code import code_key
+from gbray.study.store.stages import Checkpoint, FeatureSet, Record, Stage, StageStore
+from gbray.tasks.classes import Classes
 from gbray.tasks.task import Task
+from gbray.tasks.trainer import Fitted, Job
+from gbray.tasks.weights import Weights
+from gbray.training.monitor import Monitor, PausedError
 
 _MOST_TIME_SPENT_SAVING = 0.1
-
-Report = Callable[[dict[str, float]], None]
 
 
 @dataclass(frozen=True)
 class StageWorker:
-    """What all of a study's stages share. Ray's object store brings it to each node once."""
+    """The runtime's `Worker`, with all that a study's stages share. Ray brings it to each node once."""
 
     task_name: str
-    task: Task[Any]
+    task: Task
     code: str
     """The driver's `code_key`, which is part of every stage's key."""
     dataset: Dataset
@@ -35,38 +39,138 @@ class StageWorker:
     store: StageStore
     checkpoint_seconds: float
 
+    @property
+    def metric(self) -> str:
+        return f"val_{self.task.scoring.metric}"
+
+    def warm_up(self) -> None:
+        self.task.trainer.warm_up()
+
+    def is_finished(self, key: str) -> bool:
+        with _storing():
+            return self.store.record(key) is not None
+
+    def score(self, key: str) -> float | None:
+        # The driver reads the same record, and deals with a store that is away.
+        with suppress(OSError):
+            if record := self.store.record(key):
+                return record.score
+        return None
+
+    def run(self, stage: Stage, report: Report, leads: bool = True) -> None:
+        """Compute the stage and commit it."""
+        if code_key(self.task_name) != self.code:
+            raise SetupError(f"{socket.gethostname()} has another version of gbray or its libraries than the driver.")
+        monitor = _StageMonitor(self, stage, report, leads)
+        fitted = self._compute(stage, monitor)
+        if not leads:
+            return
+        record = Record(
+            started=time.time() - monitor.seconds,
+            seconds=monitor.seconds,
+            settings=fitted.weights.settings,
+            score=fitted.score,
+            val=fitted.val,
+            curves=fitted.curves,
+            settled=fitted.settled,
+            notes=fitted.notes,
+            verdicts=[output.to_json() for output in fitted.held_out],
+            node=socket.gethostname(),
+            resumed=monitor.was_interrupted,
+        )
+        with _storing():
+            self.store.commit(stage.key, record, fitted.weights)
+
+    def _compute(self, stage: Stage, monitor: Monitor) -> Fitted:
+        if stage.features and stage.extracts:
+            return self._extract(stage, stage.features)
+        with _storing():
+            parent = self.store.weights(stage.parent) if stage.parent else None
+            whole = self.store.record(stage.rung_of) if stage.rung_of else None
+        if whole:
+            return self._rung(stage, whole.curves)
+        if parent and stage.test:
+            outputs = self.task.predictor(self.classes, parent).predict_samples(self._take(stage, stage.test))
+            return Fitted(Weights({}), held_out=outputs)
+        train, val, initial = self._take(stage, stage.train), self._take(stage, stage.val), self.initial[stage.initial]
+        job = Job(stage.step, stage.seed, self.classes, train, val, initial, parent, stage.settled, monitor)
+        try:
+            return self.task.trainer.fit(job)
+        except PausedError as paused:
+            return self._rung(stage, paused.curves)
+
+    def _rung(self, stage: Stage, curves: list[dict[str, float]]) -> Fitted:
+        """The curves may go further, where another arm or study has trained on."""
+        own = curves[: stage.pause_after]
+        score = own[-1][self.metric]
+        return Fitted(Weights({}), score, {stage.step.diagnostic or self.task.scoring.metric: score}, own)
+
+    def _extract(self, stage: Stage, features: FeatureSet) -> Fitted:
+        views = [(self.dataset.samples[index], view) for index, view in stage.extracts]
+        arrays = self.task.trainer.extract(features.params, self.initial[features.initial], views)
+        keys = [features.key_of(sample, view) for sample, view in views]
+        with _storing():
+            self.store.list_features(features.key, stage.key, keys)
+        return Fitted(Weights({}, dict(zip(keys, arrays, strict=True))))
+
+    def _take(self, stage: Stage, indices: Sequence[int]) -> list[Sample]:
+        samples, features = self.dataset.take(indices), stage.features
+        if features is None:
+            return samples
+        with _storing():
+            stored = _stored_features(self.store, stage.feature_stages)
+        views = range(features.views)
+        return [
+            replace(sample, view_features=tuple(stored[features.key_of(sample, view)] for view in views))
+            for sample in samples
+        ]
+
+
+@lru_cache(maxsize=2)
+def _stored_features(store: StageStore, keys: tuple[str, ...]) -> dict[str, np.ndarray]:
+    """A worker keeps them for its later stages."""
+    return {name: array for key in keys for name, array in store.weights(key).arrays.items()}
+
 
 class _OvertakenError(Exception):
     """Another study has finished this stage. The schedule finds it in the store, and counts no failure."""
 
 
 class _StageMonitor(Monitor):
-    def __init__(self, worker: StageWorker, key: str, report: Report, leads: bool) -> None:
-        self.store, self.key, self.send, self.leads = worker.store, key, report, leads
+    """A stage's rungs and attempts all go on from its one checkpoint."""
+
+    def __init__(self, worker: StageWorker, stage: Stage, report: Report, leads: bool) -> None:
+        self.store, self.send, self.leads = worker.store, report, leads
+        self.key, self.pause_after = stage.rung_of or stage.key, stage.pause_after
         self.interval = worker.checkpoint_seconds
         self.started, self.due = time.time(), time.monotonic() + self.interval
-        self.checkpoints, self.earlier_seconds = 0, 0.0
+        self.checkpoints, self.earlier_seconds, self.was_interrupted = 0, 0.0, False
+        self.governor = ThreadGovernor()
 
     @property
     def seconds(self) -> float:
-        """With those of the attempts whose checkpoint this one continues."""
+        """With those of the rungs and attempts that this one continues."""
         return self.earlier_seconds + time.time() - self.started
 
     def report(self, progress: float, figures: dict[str, float]) -> None:
         self.send({"progress": progress, **figures})
 
-    def wants_checkpoint(self) -> bool:
-        return self.leads and time.monotonic() > self.due
+    def step(self) -> None:
+        self.governor.adjust()
 
-    def save_checkpoint(self, content: bytes) -> None:
-        """While the store is away, training goes on without."""
+    def wants_checkpoint(self) -> bool:
+        return time.monotonic() > self.due
+
+    def save_checkpoint(self, content: bytes, ends_rung: bool) -> None:
+        """While the store is away, training goes on without. A rung's end waits for it."""
         began = time.monotonic()
-        with _storing(), waiting(False), suppress(OutageError):
-            if self.store.record(self.key):
+        with _storing(), waiting(ends_rung), suppress(OutageError):
+            if self.leads and not self.store.record(self.key):
+                self.store.save_checkpoint(self.key, Checkpoint(self.checkpoints, self.seconds, content, ends_rung))
+                self.checkpoints += 1
+            elif self.leads and not self.pause_after:
                 self.store.drop_checkpoints(self.key)
                 raise _OvertakenError
-            self.store.save_checkpoint(self.key, Checkpoint(self.checkpoints, self.seconds, content))
-            self.checkpoints += 1
         self.due = time.monotonic() + max(self.interval, (time.monotonic() - began) / _MOST_TIME_SPENT_SAVING)
 
     def load_checkpoint(self) -> bytes | None:
@@ -75,46 +179,8 @@ class _StageMonitor(Monitor):
         if checkpoint is None:
             return None
         self.checkpoints, self.earlier_seconds = checkpoint.number + 1, checkpoint.seconds
+        self.was_interrupted = not checkpoint.ends_rung
         return checkpoint.content
-
-
-def is_finished(stage: Stage, worker: StageWorker) -> bool:
-    """Another study may have finished it while it was queued."""
-    with _storing():
-        return worker.store.record(stage.key) is not None
-
-
-def run_stage(
-    stage: Stage, worker: StageWorker, report: Report, leads: bool = True, features: Sequence[np.ndarray] = ()
-) -> None:
-    """Compute the stage and commit it. Of data-parallel workers, only the one that `leads` stores anything.
-
-    `features` holds an array for each sample, if the stage has a description.
-    """
-    if code_key(worker.task_name) != worker.code:
-        raise SetupError(f"{socket.gethostname()} has another version of gbray or its libraries than the driver.")
-
-    def take(indices: Sequence[int]) -> list[Sample]:
-        if stage.description is None:
-            return worker.dataset.take(indices)
-        return [replace(worker.dataset.samples[index], features=features[index]) for index in indices]
-
-    with _storing():
-        parent = worker.store.weights(stage.parent) if stage.parent else None
-    worker.task.warm_up()
-    monitor = _StageMonitor(worker, stage.key, report, leads)
-    found: dict[str, Any]
-    if parent and stage.test:
-        verdicts = worker.task.predictor(worker.classes, parent).predict_samples(take(stage.test))
-        weights, found = Weights({}), {"verdicts": [asdict(verdict) for verdict in verdicts]}
-    else:
-        given = take(stage.train), take(stage.val), worker.initial[stage.initial], parent, stage.settled
-        fitted = worker.task.fit(Job(stage.step, stage.seed, worker.classes, *given, monitor))
-        weights, found = fitted.weights, {name: value for name, value in vars(fitted).items() if name != "weights"}
-    if leads:
-        found |= {"node": socket.gethostname(), "resumed": monitor.earlier_seconds > 0}
-        with _storing():
-            worker.store.commit(stage.key, Record(monitor.started, monitor.seconds, weights.settings, **found), weights)
 
 
 @contextmanager

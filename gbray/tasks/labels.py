@@ -1,114 +1,114 @@
-"""Verdicts against the true labels, for the tasks that give an image one label."""
+"""The scoring of tasks that give an image one label."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from gbray.data.dataset import Sample
+from gbray.core.errors import InputError
+from gbray.data.dataset import Dataset, Sample
 from gbray.evaluation import Metrics
 from gbray.evaluation.calibration import Calibration, fit_calibration, threshold_for
+from gbray.evaluation.chance import Chance, chance_auc
 from gbray.evaluation.charts import Chart, reliability_chart, roc_line
 from gbray.evaluation.classification import Calls, auc, by_any_image, by_majority, classification_metrics
-from gbray.tasks.contract import Classes, Verdict
+from gbray.tasks.classes import Classes, choose_positive
+from gbray.tasks.outputs import Labels
+from gbray.tasks.scoring import Confusion, Scoring
+
+_PREFIXES = {"image": "", "patient": "patient_"}
 
 
-def calls_by_level(
-    classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]
-) -> dict[str, tuple[Calls, list[int]]]:
-    """By image and by patient, the calls and the position of each one's first sample."""
-    names = classes.names
-    images = Calls(
-        np.array([names.index(sample.label) for sample in samples]),
-        np.array([names.index(verdict.label) for verdict in verdicts]),
-        np.array([[verdict.probabilities[name] for name in names] for verdict in verdicts]),
-    )
-    levels = {"image": (images, list(range(len(samples))))}
-    if has_patient_labels(classes, samples):
-        rule = by_any_image if len(names) == 2 and classes.patient_rule == "any" else by_majority
-        levels["patient"] = rule(images, [sample.patient for sample in samples], names.index(classes.positive))
-    return levels
+class LabelScoring(Scoring[Labels]):
+    output = Labels
+    metric = "auc"
+    default_threshold = "The likeliest class is called."
 
+    @classmethod
+    def find_classes(cls, dataset: Dataset, positive: str | None) -> Classes:
+        counts = Counter(sample.label for sample in dataset.samples)
+        if len(counts) < 2:
+            raise InputError(f"The data has one class, '{next(iter(counts))}', and two or more are needed.")
+        return Classes(names=tuple(sorted(counts)), positive=choose_positive(counts, positive))
 
-def has_patient_labels(classes: Classes, samples: Sequence[Sample]) -> bool:
-    """Among three classes or more, nothing says which of a patient's differing labels is the patient's own."""
-    if len(classes.names) == 2 or classes.patient_rule == "majority":
-        return True
-    return len({(one.patient, one.label) for one in samples}) == len({one.patient for one in samples})
+    @classmethod
+    def classes_in(cls, sample: Sample) -> set[str]:
+        return {sample.label}
 
-
-def rank_labels(classes: Classes, samples: Sequence[Sample], raw: Sequence[Verdict], weights: np.ndarray) -> Metrics:
-    positive = classes.names.index(classes.positive)
-    return {
-        "auc" if level == "image" else "patient_auc": auc(calls, positive, weights[:, rows])
-        for level, (calls, rows) in calls_by_level(classes, samples, raw).items()
-    }
-
-
-def measure_labels(
-    classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], weights: np.ndarray
-) -> Metrics:
-    metrics: Metrics = {}
-    for level, (calls, rows) in calls_by_level(classes, samples, verdicts).items():
-        measured = classification_metrics(calls, classes.names.index(classes.positive), weights[:, rows])
-        metrics |= {name if level == "image" else f"patient_{name}": values for name, values in measured.items()}
-    return metrics
-
-
-def calibrate_labels(
-    classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict], sensitivity: float | None
-) -> Calibration:
-    calls, positive = calls_by_level(classes, samples, verdicts)["image"][0], classes.names.index(classes.positive)
-    calibration = fit_calibration(calls.probabilities, calls.truth, positive, [one.patient for one in samples])
-    if sensitivity is None:
-        called = calibration.probabilities(calls.probabilities, positive).argmax(1)
+    def calibrate(self, samples: Sequence[Sample], raw: Sequence[Labels], sensitivity: float | None) -> Calibration:
+        calls, positive = self._calls(samples, raw), self.classes.positive_index
+        calibration = fit_calibration(calls.probabilities, calls.truth, positive, [one.patient for one in samples])
+        calibrated = calibration.probabilities(calls.probabilities, positive)
+        if sensitivity is not None:
+            return calibration.at(threshold_for(sensitivity, calibrated[calls.truth == positive, positive]))
         # A slope alone changes no call, so it cannot silence a class.
-        return calibration if set(called) >= set(calls.predicted) else Calibration(slope=calibration.slope)
-    positives = calibration.probabilities(calls.probabilities[calls.truth == positive], positive)[:, positive]
-    return calibration.at(threshold_for(sensitivity, positives))
+        is_silencing = set(calls.predicted) - set(calibrated.argmax(1))
+        return Calibration(slope=calibration.slope) if is_silencing else calibration
 
+    def chance(self, samples: Sequence[Sample]) -> Chance:
+        return chance_auc([one.patient for one in samples], [one.label for one in samples])
 
-def decide_label(classes: Classes, calibration: Calibration, raw: Verdict) -> Verdict:
-    given = np.array([[raw.probabilities[name] for name in classes.names]])
-    probabilities = calibration.probabilities(given, classes.names.index(classes.positive))
-    return call_label(classes, calibration.threshold, probabilities[0].tolist())
+    def rank(self, samples: Sequence[Sample], raw: Sequence[Labels], weights: np.ndarray) -> Metrics:
+        return {
+            f"{_PREFIXES[level]}auc": auc(calls, self.classes.positive_index, weights[:, rows])
+            for level, (calls, rows) in self._by_level(samples, raw).items()
+        }
 
+    def measure(self, samples: Sequence[Sample], outputs: Sequence[Labels], weights: np.ndarray) -> Metrics:
+        metrics: Metrics = {}
+        for level, (calls, rows) in self._by_level(samples, outputs).items():
+            measured = classification_metrics(calls, self.classes.positive_index, weights[:, rows])
+            metrics |= {_PREFIXES[level] + name: values for name, values in measured.items()}
+        return metrics
 
-def call_label(classes: Classes, threshold: float | None, probabilities: Sequence[float]) -> Verdict:
-    """The positive class from the threshold upwards, else the likeliest of the others."""
-    verdict = Verdict.most_likely(classes, probabilities)
-    if threshold is None:
-        return verdict
-    by_name, others = verdict.probabilities, (name for name in classes.names if name != classes.positive)
-    is_positive = by_name[classes.positive] >= threshold
-    return Verdict(classes.positive if is_positive else max(others, key=by_name.__getitem__), by_name)
+    def confusion(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> Confusion:
+        levels = self._by_level(samples, outputs)
+        return {level: calls.confusion(self.classes.names) for level, (calls, _) in levels.items()}
 
+    def charts(self, samples: Sequence[Sample], raw: Sequence[Labels]) -> dict[str, Chart]:
+        charts = {}
+        for level, (calls, _) in self._by_level(samples, raw).items():
+            events = self._events(calls).items()
+            lines = {name: roc_line(actual, scores) for name, (scores, actual) in events if 0 < actual.mean() < 1}
+            charts[level] = Chart(f"ROC by {level}", "1 - specificity", "recall", lines, "roc")
+        return charts
 
-def label_confusion(
-    classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]
-) -> dict[str, dict[str, dict[str, int]]]:
-    return {
-        level: calls.confusion(classes.names)
-        for level, (calls, _) in calls_by_level(classes, samples, verdicts).items()
-    }
+    def reliability(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> Chart:
+        return reliability_chart(self._events(self._calls(samples, outputs)))
 
+    def errors(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> list[float]:
+        pairs = zip(samples, outputs, strict=True)
+        return [(said.label != sample.label) * (1 - said.probabilities[sample.label]) for sample, said in pairs]
 
-def roc_charts(classes: Classes, samples: Sequence[Sample], raw: Sequence[Verdict]) -> dict[str, Chart]:
-    charts = {}
-    for level, (calls, _) in calls_by_level(classes, samples, raw).items():
-        events = _events(classes, calls).items()
-        lines = {name: roc_line(actual, scores) for name, (scores, actual) in events if 0 < actual.mean() < 1}
-        charts[level] = Chart(f"ROC by {level}", "1 - specificity", "recall", lines, "roc")
-    return charts
+    def why_not_by_patient(self, samples: Sequence[Sample]) -> str | None:
+        has_rule = len(self.classes.names) == 2 or self.classes.patient_rule == "majority"
+        if has_rule or len({(one.patient, one.label) for one in samples}) == len({one.patient for one in samples}):
+            return None
+        return (
+            "There are no figures by patient: some patients' images have different labels, and with more than two "
+            "classes nothing says which is the patient's. A study with patient_rule=majority takes the commonest."
+        )
 
+    def _calls(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> Calls:
+        return Calls(
+            np.array([self.classes.names.index(sample.label) for sample in samples]),
+            np.array([self.classes.names.index(output.label) for output in outputs]),
+            np.array([output.values for output in outputs]),
+        )
 
-def label_reliability(classes: Classes, samples: Sequence[Sample], verdicts: Sequence[Verdict]) -> Chart:
-    return reliability_chart(_events(classes, calls_by_level(classes, samples, verdicts)["image"][0]))
+    def _by_level(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> dict[str, tuple[Calls, list[int]]]:
+        """By image and by patient, the calls and the position of each one's first sample."""
+        images = self._calls(samples, outputs)
+        levels = {"image": (images, list(range(len(samples))))}
+        if not self.why_not_by_patient(samples):
+            rule = by_any_image if len(self.classes.names) == 2 and self.classes.patient_rule == "any" else by_majority
+            levels["patient"] = rule(images, [sample.patient for sample in samples], self.classes.positive_index)
+        return levels
 
-
-def _events(classes: Classes, calls: Calls) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Scores and truth of the positive class when there are two. With more, of each against the rest."""
-    return {
-        name: (calls.probabilities[:, kind], calls.truth == kind)
-        for kind, name in enumerate(classes.names)
-        if len(classes.names) > 2 or name == classes.positive
-    }
+    def _events(self, calls: Calls) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Scores and truth of the positive class when there are two. With more, of each against the rest."""
+        return {
+            name: (calls.probabilities[:, kind], calls.truth == kind)
+            for kind, name in enumerate(self.classes.names)
+            if len(self.classes.names) > 2 or name == self.classes.positive
+        }

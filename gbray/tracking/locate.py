@@ -4,7 +4,8 @@ from pathlib import Path
 
 from gbray.core import storage
 from gbray.core.errors import InputError
-from gbray.models.model import CARD_FILE, Model
+from gbray.models.folder import CARD_FILE
+from gbray.models.model import Model
 
 
 def load_model(reference: str) -> Model:

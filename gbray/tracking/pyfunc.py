@@ -16,7 +16,7 @@ def signature(model: Model) -> ModelSignature:
     inputs = [ColSpec(DataType.binary, "image"), ColSpec(DataType.binary, "mask", required=False)]
     outputs = [ColSpec(DataType.string, "label"), ColSpec(Map(DataType.double), "probabilities")]
     outputs.append(ColSpec(DataType.boolean, "unfamiliar", required=False))
-    if model.card.classes.negative is not None:
+    if "detections" in model.task.scoring.output.details:
         parts: dict[str, Any] = {"box": Array(DataType.double), "label": DataType.string, "score": DataType.double}
         outputs.append(ColSpec(Array(Object([Property(name, kind) for name, kind in parts.items()])), "detections"))
     return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))

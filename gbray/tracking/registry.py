@@ -13,7 +13,6 @@ from mlflow.entities import LoggedModel, LoggedModelOutput, Metric
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
-import gbray
 from gbray.core.errors import InputError, suggest
 from gbray.models.model import Model
 from gbray.models.tasks import TASKS
@@ -43,11 +42,11 @@ def register(
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    earlier = client.search_model_versions(f"name = '{name}' and tags.weights = '{model.weights.key}'")
+    earlier = client.search_model_versions(f"name = '{name}' and tags.weights = '{model.key}'")
     registered = next((one for one in earlier if one.run_id == run_id), None)
     if registered is None:
         logged = _log_model(client, run_id, model, metrics)
-        tags = {**tags, "weights": model.weights.key}
+        tags = {**tags, "weights": model.key}
         if flaws:
             tags["flaws"] = " ".join(flaws)
         registered = client.create_model_version(
@@ -149,7 +148,7 @@ def _log_model(client: MlflowClient, run_id: str, model: Model, metrics: list[Me
             loader_module=pyfunc.__name__,
             data_path=f"{scratch}/model",
             # gbray travels with the model, as a requirement by its name could install a stranger's package.
-            code_paths=[str(Path(gbray.__file__).parent)],
+            code_paths=[str(Path(__file__).parents[1])],
             pip_requirements=_requirements(),
             signature=pyfunc.signature(model),
             mlflow_model=mlflow.models.Model(run_id=run_id, model_id=logged.model_id),

@@ -56,7 +56,11 @@ class StudyRun:
         self._requested: set[str] = set()
         nested = self._search(f"tags.`mlflow.parentRunId` = '{self.id}'")
         self._trials = {
-            tags["gbray.trial"]: (one.info.run_id, int(tags.get("stages", 0)), tags.get("outcome", ""))
+            tags["gbray.trial"]: (
+                one.info.run_id,
+                (int(tags.get("stages", 0)), int(tags.get("epochs", 0))),
+                tags.get("outcome", ""),
+            )
             for one in nested
             if "gbray.trial" in (tags := one.data.tags)
         }
@@ -72,18 +76,20 @@ class StudyRun:
 
     @retry_during_outage
     def log_trial(self, trial: Trial) -> None:
-        run_id, logged, state = self._trials.get(trial.key) or (self._create_trial(trial), 0, "")
-        if (logged, state) == (len(trial.stages), trial.state):
+        run_id, logged, state = self._trials.get(trial.key) or (self._create_trial(trial), (0, 0), "")
+        reached = len(trial.stages), sum(len(stage.curves) for stage in trial.stages)
+        if (logged, state) == (reached, trial.state):
             return
-        metrics, step, seconds, moment = [], 0, 0.0, self.started
-        for number, stage in enumerate(trial.stages):
+        metrics, epoch, seconds, moment = [], 0, 0.0, self.started
+        for number, stage in enumerate(trial.stages, 1):
             moment, seconds = round((stage.started + stage.seconds) * 1000), seconds + stage.seconds
-            if number >= logged:
-                for epoch, point in enumerate(stage.curves, step + 1):
-                    figures = {**point, "stage": number + 1}
+            for point in stage.curves:
+                epoch += 1
+                if epoch > logged[1]:
+                    figures = {**point, "stage": number}
                     metrics += [Metric(f"curves/{name}", value, moment, epoch) for name, value in figures.items()]
-                metrics.append(Metric("compute_seconds", seconds, moment, number))
-            step += len(stage.curves)
+        if reached != logged:
+            metrics.append(Metric("compute_seconds", seconds, moment, sum(reached)))
         if trial.state == "finished":
             metrics += [Metric(_metric_name(name), value, moment, 0) for name, value in trial.val.items()]
         self.client.log_batch(run_id, metrics, _params(trial.params))
@@ -92,11 +98,11 @@ class StudyRun:
         else:
             self.client.set_terminated(run_id, _STATUS[trial.state], moment if trial.stages else None)
         # These tags go last: they tell a resumed study what is already here.
-        tags = {"stages": str(len(trial.stages)), "outcome": trial.state} | (
-            {"error": trial.error} if trial.error else {}
-        )
+        tags = {"stages": str(reached[0]), "epochs": str(reached[1]), "outcome": trial.state}
+        if trial.error:
+            tags["error"] = trial.error
         self.client.log_batch(run_id, tags=[RunTag(name, value[:2000]) for name, value in tags.items()])
-        self._trials[trial.key] = run_id, len(trial.stages), trial.state
+        self._trials[trial.key] = run_id, reached, trial.state
 
     @retry_during_outage
     def mark(self, trial_key: str, role: str) -> None:

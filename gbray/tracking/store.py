@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
 from urllib.parse import urlsplit
 
-from gbray.core import storage
+from gbray.core import signals, storage
 from gbray.core.errors import InputError
 from gbray.core.storage.outages import OutageError, outlast
 from gbray.tracking.relocation import relocate
@@ -81,7 +81,7 @@ def open_client() -> "MlflowClient":
             with suppress(requests.exceptions.SSLError):
                 requests.get(f"{address.rstrip('/')}/health", timeout=_SECONDS_TO_ANSWER)
         # Two commands that both create the database's tables would leave it half made.
-        with storage.locked("mlflow"):
+        with signals.deferred(), storage.locked("mlflow"):
             client = MlflowClient(tracking_uri(), tracking_uri())
             client.search_registered_models(max_results=1)
             if database := _sqlite_file():

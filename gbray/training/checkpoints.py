@@ -7,17 +7,21 @@ from typing import Any
 import torch
 from torch import nn
 
-from gbray.tasks.contract import Monitor
 from gbray.training import workers
+from gbray.training.monitor import Monitor
 
-Part = nn.Module | torch.optim.Optimizer
+Part = nn.Module | torch.optim.Optimizer | torch.optim.lr_scheduler.LRScheduler
 
 
 def offer(monitor: Monitor, parts: Sequence[Part], notes: dict[str, Any]) -> None:
     if monitor.wants_checkpoint():
-        buffer = io.BytesIO()
-        torch.save({"notes": notes, "parts": [part.state_dict() for part in parts]}, buffer)
-        monitor.save_checkpoint(buffer.getvalue())
+        save(monitor, parts, notes)
+
+
+def save(monitor: Monitor, parts: Sequence[Part], notes: dict[str, Any], ends_rung: bool = False) -> None:
+    buffer = io.BytesIO()
+    torch.save({"notes": notes, "parts": [part.state_dict() for part in parts]}, buffer)
+    monitor.save_checkpoint(buffer.getvalue(), ends_rung)
 
 
 def resume(monitor: Monitor, parts: Sequence[Part]) -> dict[str, Any]:

@@ -8,11 +8,13 @@ from typing import Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import ChainedScheduler, CosineAnnealingLR, LinearLR, LRScheduler
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from gbray.tasks.contract import Monitor
 from gbray.training import checkpoints, workers
 from gbray.training.depthwise import speed_up_depthwise
 from gbray.training.device import mixed_precision, place
+from gbray.training.monitor import Monitor, PausedError
 from gbray.training.params import LoopParams
 from gbray.training.pointwise import speed_up_pointwise
 
@@ -59,45 +61,40 @@ def train(
     speed_up_depthwise(network)
     speed_up_pointwise(network)
     optimizer = make_optimizer(network, params)
-    averaged = copy.deepcopy(network) if params.average_weights else network
-    moving = [_moving_tensors(network), _moving_tensors(averaged)]
-    best = copy.deepcopy(averaged)
-    parts: list[checkpoints.Part] = [network, averaged, best, optimizer]
+    batches = _batch_count(objective.size, params.batch_size)
+    schedule = _make_schedule(optimizer, params, batches)
+    averaged, best = copy.deepcopy(network) if params.average_weights else network, copy.deepcopy(network)
+    moving = _moving_tensors(averaged), _moving_tensors(network)
+    parts: list[checkpoints.Part] = [network, averaged, best, optimizer, schedule]
     history = History(**checkpoints.resume(monitor, parts))
-    for epoch in range(len(history.curves), min(stop_after or params.epochs, params.epochs)):
+    loss = workers.in_parallel(_Loss(network, objective, params.precision))
+    for epoch in range(len(history.curves), min(monitor.pause_after or stop_after or params.epochs, params.epochs)):
         if params.patience and epoch - history.best_epoch >= params.patience:
             break
-        started = time.perf_counter()
-        generator = seed_epoch(seed, epoch)
-        totals: dict[str, Tensor] = {}
+        started, generator, steps = time.perf_counter(), seed_epoch(seed, epoch), []
         _set_training(network)
-        batches = even_batches(objective.size, params.batch_size, generator)
-        steps = len(batches)
-        for step, indices in enumerate(batches):
-            done = epoch * steps + step
-            for group in optimizer.param_groups:
-                group["lr"] = params.lr * _lr_share(done, steps, params)
-            figures = _update(network, optimizer, objective, objective.draw(indices, generator, epoch), params)
-            totals = {name: totals.get(name, 0) + value / steps for name, value in figures.items()}
+        for done, indices in enumerate(even_batches(objective.size, params.batch_size, generator), epoch * batches):
+            monitor.step()
+            steps.append(_update(loss, optimizer, objective.draw(indices, generator, epoch)))
+            schedule.step()
             if params.average_weights:
                 # The average spans about the last tenth of the steps so far, whatever the run's length.
-                torch._foreach_lerp_(moving[1], moving[0], 9 / (10 + done))
-        workers.add_up(list(totals.values()))
-        for module in dict.fromkeys((network, averaged)):
-            workers.add_up([buffer for buffer in module.buffers() if buffer.is_floating_point()], mean=True)
-        if not totals["loss"].isfinite():
+                get_ema_multi_avg_fn(1 - 9 / (10 + done))(*moving, done)
+        point = {f"train_{name}": workers.mean(torch.stack([step[name] for step in steps])) for name in steps[0]}
+        if not math.isfinite(point["train_loss"]):
             raise FloatingPointError(f"the loss is not finite in epoch {epoch + 1}; lower the learning rate")
         with torch.no_grad(), mixed_precision(objective.device, params.precision):
             scores = workers.leaders(objective.validate(averaged.eval()))
-        fitness = scores.pop("fitness", -math.inf)
-        if fitness > history.best_fitness or not scores:
-            history.best_epoch, history.best_fitness = epoch + 1, fitness
+        if not scores or scores["fitness"] > history.best_fitness:
+            history.best_epoch, history.best_fitness = epoch + 1, scores.get("fitness", -math.inf)
             best.load_state_dict(averaged.state_dict())
-        point = {f"train_{name}": float(value) for name, value in totals.items()}
-        point |= {f"val_{name}": value for name, value in scores.items()}
+        point |= {name if name == "fitness" else f"val_{name}": value for name, value in scores.items()}
         history.curves.append(point | {"epoch_seconds": time.perf_counter() - started})
         monitor.report((epoch + 1) / params.epochs, history.curves[-1])
         checkpoints.offer(monitor, parts, vars(history))
+    if monitor.pause_after:
+        checkpoints.save(monitor, parts, vars(history), ends_rung=True)
+        raise PausedError(history.curves)
     network.load_state_dict(best.state_dict())
     network.eval()
     return history
@@ -105,8 +102,7 @@ def train(
 
 def even_batches(size: int, batch_size: int, generator: torch.Generator) -> tuple[Tensor, ...]:
     """Shuffled indices in batches of nearly equal size, which leaves no last batch of one for batch norm."""
-    count = max(1, min(math.ceil(size / batch_size), size // 2))
-    return torch.randperm(size, generator=generator).tensor_split(count)
+    return torch.randperm(size, generator=generator).tensor_split(_batch_count(size, batch_size))
 
 
 def seed_epoch(seed: int, epoch: int) -> torch.Generator:
@@ -138,31 +134,44 @@ def _set_training(network: nn.Module) -> None:
             module.eval()
 
 
-def _update(
-    network: nn.Module,
-    optimizer: torch.optim.Optimizer,
-    objective: Objective,
-    batch: tuple[Tensor, Tensor],
-    params: LoopParams,
-) -> dict[str, Tensor]:
-    (inputs, targets), weight = workers.own_share(batch)
-    with mixed_precision(objective.device, params.precision):
-        figures = {name: value * weight for name, value in objective.loss(network, inputs, targets).items()}
+class _Loss(nn.Module):
+    """The loss as a module's forward pass, which is what torch can spread over workers."""
+
+    def __init__(self, network: nn.Module, objective: Objective, precision: str) -> None:
+        super().__init__()
+        self.network, self.objective, self.precision = network, objective, precision
+
+    def forward(self, batch: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
+        (inputs, targets), weight = workers.own_share(batch)
+        with mixed_precision(self.objective.device, self.precision):
+            return {name: value * weight for name, value in self.objective.loss(self.network, inputs, targets).items()}
+
+
+def _update(loss: nn.Module, optimizer: torch.optim.Optimizer, batch: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
+    figures = loss(batch)
     optimizer.zero_grad()
     figures["loss"].backward()
     learned = [tensor for group in optimizer.param_groups for tensor in group["params"]]
-    workers.add_up([tensor.grad for tensor in learned if tensor.grad is not None])
     nn.utils.clip_grad_norm_(learned, _LARGEST_GRADIENT_NORM, foreach=True)
     optimizer.step()
     return {name: value.detach().float() for name, value in figures.items()}
 
 
-def _lr_share(done: int, steps: int, params: LoopParams) -> float:
-    progress = done / (steps * params.epochs)
-    falling = {"cosine": (1 + math.cos(math.pi * progress)) / 2, "linear": 1 - progress, "constant": 1.0}
-    warmup = steps * min(params.warmup_epochs, params.epochs / 2)
-    return min(1, (done + 1) / max(warmup, 1)) * (_FINAL_LR_SHARE + (1 - _FINAL_LR_SHARE) * falling[params.schedule])
+def _batch_count(size: int, batch_size: int) -> int:
+    return max(1, min(math.ceil(size / batch_size), size // 2))
+
+
+def _make_schedule(optimizer: torch.optim.Optimizer, params: LoopParams, steps_an_epoch: int) -> LRScheduler:
+    """The warm-up scales the falling rate."""
+    steps, warmup = steps_an_epoch * params.epochs, round(steps_an_epoch * min(params.warmup_epochs, params.epochs / 2))
+    rising = LinearLR(optimizer, 1 / max(warmup, 1), total_iters=max(warmup - 1, 1))
+    if params.schedule == "constant":
+        return rising
+    if params.schedule == "linear":
+        return ChainedScheduler([rising, LinearLR(optimizer, 1, _FINAL_LR_SHARE, steps)])
+    return ChainedScheduler([rising, CosineAnnealingLR(optimizer, steps, params.lr * _FINAL_LR_SHARE)])
 
 
 def _moving_tensors(network: nn.Module) -> list[Tensor]:
+    """Listed once, where torch's AveragedModel would walk the network in every step."""
     return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]

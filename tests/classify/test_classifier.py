@@ -9,14 +9,14 @@ from gbray.classify.network import Classifier, check_input_size, find_architectu
 from gbray.classify.paper_cnn import PaperCNN
 from gbray.classify.params import ClassifyParams
 from gbray.classify.preprocess import Preprocessing
-from gbray.classify.task import ClassifyTask
+from gbray.classify.task import CLASSIFY
 from gbray.core.errors import InputError
 from gbray.data.dataset import DataError, Dataset
-from gbray.tasks.contract import Job
+from gbray.tasks.trainer import Job
 from gbray.training.stack import ImageStack
 from gbray.training.weights import load_matching
 
-TASK = ClassifyTask()
+TASK = CLASSIFY
 CNNS = ["vgg19", "densenet161", "resnet50", "alexnet", "squeezenet1_0", "googlenet", "resnext101_64x4d"]
 VITS = ["vit_b_16", "vit_b_32", "vit_l_16", "vit_l_32", "vit_h_14"]
 
@@ -34,8 +34,14 @@ def test_the_papers_baselines_train_from_random_weights(name, phantoms):
     settings = {"weights": "none", "crop": False, "epochs": 1, "image_size": 64, "average_weights": False}
     params = ClassifyParams(model=f"torchvision/{name}", **settings)
     sides = phantoms.samples[:4], phantoms.samples[4:12]
-    job = Job(TASK.steps(params)[0], 0, TASK.classes(phantoms, None), *sides, TASK.initial(TASK.origin(params)))
-    (epoch,) = TASK.fit(job).curves
+    job = Job(
+        TASK.trainer.steps(params)[0],
+        0,
+        TASK.scoring.find_classes(phantoms, None),
+        *sides,
+        TASK.trainer.initial(TASK.trainer.origin(params)),
+    )
+    (epoch,) = TASK.trainer.fit(job).curves
     assert 0 < epoch["train_loss"] < 50
     assert np.isfinite(epoch["val_loss"])
 
@@ -94,9 +100,14 @@ def test_balanced_weights_give_each_class_the_same_total():
 def test_a_classifier_of_crops_learns_and_asks_for_its_region(model, phantoms):
     lesions = Dataset(tuple(one for one in phantoms.samples if one.marks), True)
     settings = {"weights": "none", "epochs": 10, "batch_size": 8, "equalize": "none", "image_size": 94, "lr": 5e-4}
-    params, classes = TASK.adapt(ClassifyParams(model=model, **settings), lesions), TASK.classes(lesions, None)
-    initial = TASK.initial(TASK.origin(params))
-    fitted = TASK.fit(Job(TASK.steps(params)[0], 0, classes, lesions.samples[:34], lesions.samples[34:], initial))
+    params, classes = (
+        TASK.trainer.adapt(ClassifyParams(model=model, **settings), lesions),
+        TASK.scoring.find_classes(lesions, None),
+    )
+    initial = TASK.trainer.initial(TASK.trainer.origin(params))
+    fitted = TASK.trainer.fit(
+        Job(TASK.trainer.steps(params)[0], 0, classes, lesions.samples[:34], lesions.samples[34:], initial)
+    )
     assert fitted.val["auc"] > 0.9
     with pytest.raises(InputError, match="trained on regions of interest"):
         TASK.predictor(classes, fitted.weights).predict([lesions.samples[0].pixels()], [None])
@@ -104,4 +115,4 @@ def test_a_classifier_of_crops_learns_and_asks_for_its_region(model, phantoms):
 
 def test_cropping_only_some_classes_is_refused(phantoms):
     with pytest.raises(DataError, match=r"params\.crop=false"):
-        TASK.adapt(ClassifyParams(), phantoms)
+        TASK.trainer.adapt(ClassifyParams(), phantoms)

@@ -1,8 +1,9 @@
 from dataclasses import replace
 
 from gbray.classify.params import ClassifyParams
-from gbray.classify.task import ClassifyTask
-from gbray.tasks.contract import Job, Monitor
+from gbray.classify.task import CLASSIFY
+from gbray.tasks.trainer import Job
+from gbray.training.monitor import Monitor
 
 
 class Keeper(Monitor):
@@ -12,7 +13,7 @@ class Keeper(Monitor):
     def wants_checkpoint(self):
         return True
 
-    def save_checkpoint(self, content):
+    def save_checkpoint(self, content, ends_rung):
         self.saved.append(content)
 
     def load_checkpoint(self):
@@ -20,11 +21,16 @@ class Keeper(Monitor):
 
 
 def test_a_gan_that_goes_on_from_a_checkpoint_ends_as_the_whole_run_did(phantoms):
-    task, gan = ClassifyTask(), {"epochs": 3, "image_size": 16, "width": 4}
+    task, gan = CLASSIFY, {"epochs": 3, "image_size": 16, "width": 4}
     params = ClassifyParams(model="paper-cnn", crop=False, synthetic=1, gan=gan)
-    given = task.classes(phantoms, None), phantoms.samples, (), task.initial(task.origin(params))
-    job = Job(task.steps(params)[0], 0, *given, monitor=Keeper())
-    whole, second = task.fit(job), Keeper(job.monitor.saved[0])
-    resumed = task.fit(replace(job, monitor=second))
+    given = (
+        task.scoring.find_classes(phantoms, None),
+        phantoms.samples,
+        (),
+        task.trainer.initial(task.trainer.origin(params)),
+    )
+    job = Job(task.trainer.steps(params)[0], 0, *given, monitor=Keeper())
+    whole, second = task.trainer.fit(job), Keeper(job.monitor.saved[0])
+    resumed = task.trainer.fit(replace(job, monitor=second))
     assert len(second.saved) == 2 and len(resumed.curves) == 3
     assert resumed.weights.key == whole.weights.key

@@ -9,7 +9,7 @@ import pytest
 from gbray.core import storage
 
 from .lab import BUCKET, Lab
-from .studies import SEARCH, course_of
+from .studies import SEARCH, outcome_of
 
 
 @pytest.fixture(scope="session")
@@ -53,4 +53,4 @@ def undisturbed(cluster):
     job.finish()
     nodes = {node["node_id"]: node["node_ip"] for node in cluster.listed("nodes")}
     placed = [[(nodes[bundle["node_id"]], bundle["unit_resources"]) for bundle in bundles] for bundles in placements]
-    return {"course": course_of(cluster, "undisturbed"), "placements": placed, "log": job.output}
+    return {"outcome": outcome_of(cluster, "undisturbed"), "placements": placed, "log": job.output}

@@ -21,10 +21,13 @@ CLASSIFIER = {"model": "paper-cnn", "image_size": 96, "crop": False, "epochs": 2
 
 FIRST_EPOCHS = 48
 """Enough for a fault to arrive in mid-stage, with seconds to spare."""
+# The first cut then falls between the stages, and the second in the last one, which patience keeps short.
+LAST = {"view": "full", "epochs": 7 * FIRST_EPOCHS, "patience": 3}
+TRAINING_STAGES = 4 + 2 + 1
 SEARCH = {
     "task": "detect",
     "data": PHANTOMS,
-    "params": DETECTOR | {"curriculum": [{"view": "zoom2", "epochs": FIRST_EPOCHS}, {"view": "full", "epochs": 6}]},
+    "params": DETECTOR | {"curriculum": [{"view": "zoom2", "epochs": FIRST_EPOCHS}, LAST]},
     "search": {"lr": [1e-6, 1e-5, 0.003, 0.01]},
     "trials": 4,
     "resources": {"cpus": 1, "gpus": 1},
@@ -38,7 +41,9 @@ def disturbed(name):
 
 def finished_on(log):
     """The node of each stage, by its chain's label and its own name."""
-    return {(chain, step): node for chain, step, node in re.findall(r"Finished (.+): (\w+) in \d+ s on ([\w-]+)", log)}
+    return {
+        (chain, step): node for chain, step, node in re.findall(r"Finished (.+): ([\w ]+) in \d+ s on ([\w-]+)", log)
+    }
 
 
 def runs_of(name):
@@ -46,7 +51,7 @@ def runs_of(name):
     return client.search_runs([client.get_experiment_by_name(name).experiment_id])
 
 
-def course_of(lab, name):
+def outcome_of(lab, name):
     """A finished study's plan and scores, after a check that MLflow has each run, point and version once."""
     client, runs, summary = open_client(), runs_of(name), lab.summary(name)
     assert max(Counter(run.info.run_name for run in runs).values()) == 1
@@ -60,7 +65,7 @@ def course_of(lab, name):
             assert sorted(point.step for point in points) == list(range(1, len(points) + 1))
             scores |= {f"{title}: {metric} {point.step}": point.value for point in points}
     plan = {title: (run.data.params["lr"], run.data.tags["outcome"]) for title, run in trials.items()}
-    arrays = gbray.load(f"{summary['out']}/model").weights.arrays
+    arrays = gbray.load(f"{summary['out']}/model").members[0].arrays
     weights = np.concatenate([array.ravel() for _, array in sorted(arrays.items())])
     return {"plan": plan, "winner": summary["winner"]["params"]["lr"], "scores": scores, "weights": weights}
 
@@ -82,7 +87,11 @@ class Stages:
         files = self.files()
         keys = [name.partition("/")[0] for name in files if name.endswith("checkpoint-1")]
         saved = {key: self.store.load_checkpoint(key) for key in keys if f"{key}/record.json" not in files}
-        return {key: torch.load(io.BytesIO(one.content))["notes"]["curves"] for key, one in saved.items() if one}
+        return {
+            key: torch.load(io.BytesIO(one.content))["notes"]["curves"]
+            for key, one in saved.items()
+            if one and not one.ends_rung
+        }
 
     def are_under_way(self, count):
         """Whether so many stages have checkpoints, and a good way still to go."""

@@ -11,7 +11,7 @@ from gbray.tracking.store import open_client
 
 from .lab import BUCKET, S3_DISK
 from .machines import REPOSITORY, until
-from .studies import SEARCH, Stages, course_of, disturbed, finished_on, runs_of
+from .studies import SEARCH, TRAINING_STAGES, Stages, disturbed, finished_on, outcome_of, runs_of
 
 OUTAGE_SECONDS = 60
 
@@ -19,11 +19,11 @@ OUTAGE_SECONDS = 60
 @pytest.fixture
 def check_same(lab, undisturbed):
     def check(study):
-        course, expected = course_of(lab, study["name"]), undisturbed["course"]
+        outcome, expected = outcome_of(lab, study["name"]), undisturbed["outcome"]
         assert {outcome for _, outcome in expected["plan"].values()} == {"finished", "dropped"}
-        assert (course["plan"], course["winner"]) == (expected["plan"], expected["winner"])
-        assert course["scores"] == pytest.approx(expected["scores"], abs=1e-5)
-        assert course["weights"] == pytest.approx(expected["weights"], abs=1e-5)
+        assert (outcome["plan"], outcome["winner"]) == (expected["plan"], expected["winner"])
+        assert outcome["scores"] == pytest.approx(expected["scores"], abs=1e-5)
+        assert outcome["weights"] == pytest.approx(expected["weights"], abs=1e-5)
         assert lab.summary(study["name"])["stages"]["failed"] == 0
         assert not [name for name in Stages(study).files() if "checkpoint" in name]
 
@@ -45,7 +45,7 @@ def test_a_worker_dies_in_mid_stage_while_mlflow_is_away_for_a_minute(lab, check
     lab.programs["mlflow"].kill()
     back = time.monotonic() + OUTAGE_SECONDS
 
-    job.while_running(lambda: len(stages.records()) == 4 + 2 + 1, "all training and the test, without MLflow")
+    job.while_running(lambda: len(stages.records()) == TRAINING_STAGES + 1, "all training and the test, without MLflow")
     time.sleep(max(0, back - time.monotonic()))
     assert job.is_running
     lab.bring_up()
@@ -80,10 +80,10 @@ def test_the_driver_is_killed_a_checkpoint_is_half_written_and_the_head_restarts
     # The workers may finish a stage before they notice that the head is gone.
     lab.bring_up()
     finished = stages.records()
-    assert len(finished) < 7
+    assert len(finished) <= TRAINING_STAGES
     log = lab.submit(study).finish()
     assert finished.items() <= stages.records().items()
-    assert len(finished_on(log)) == 6 - len(finished)
+    assert len(finished_on(log)) == TRAINING_STAGES - len(finished)
     check_same(study)
 
 

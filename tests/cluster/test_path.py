@@ -129,7 +129,7 @@ def test_a_study_gets_its_share_of_a_full_cluster_and_a_stopped_one_resumes(lab,
 def test_two_studies_share_the_same_stages(cluster, bags):
     assert not any("Attempt failed" in log for log in bags)
     assert cluster.summary("bags")["test"] == cluster.summary("same-bags")["test"]
-    assert gbray.load("bags").weights.key == gbray.load("same-bags").weights.key
+    assert gbray.load("bags").key == gbray.load("same-bags").key
     claims = f"{BUCKET}/store/claims/bags"
     keys = {key for name in storage.list_files(claims) for key in json.loads(storage.read(f"{claims}/{name}"))}
     files = [name for name in storage.list_files(f"{BUCKET}/store/stages") if "safetensors" in name]

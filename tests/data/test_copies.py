@@ -17,7 +17,7 @@ def near_copies(count):
 
 def test_hundreds_of_near_copies_form_one_group_without_comparing_every_pair(monkeypatch):
     compared, middles = [], fingerprints._middles
-    monkeypatch.setattr(likeness, "_middles", lambda grains: compared.append(len(grains)) or middles(grains))
+    monkeypatch.setattr(fingerprints, "_middles", lambda grains: compared.append(len(grains)) or middles(grains))
     samples = near_copies(600)
     groups = copy_groups(tie_copies(samples)[0])
     assert [set(group) for group in groups] == [{f"{number}-{copy}" for copy in range(600)} for number in (0, 1)]

@@ -1,9 +1,10 @@
 """Images of more than 8 bits: what their files declare, and the one scale of those that declare nothing."""
 
 import io
-import json
 import shutil
+import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -167,12 +168,11 @@ def test_a_study_stores_its_scale_and_fine_tuning_keeps_it(deep_copy, tmp_path):
     assert model_of(str(deep_copy), init=str(tmp_path)).card.pixel_scale == (0, 2040)
 
 
-def test_a_model_of_format_1_reads_deep_images_as_it_learned_them(trained, dicom, tmp_path):
-    trained("mil").save(str(tmp_path))
-    card = json.loads((tmp_path / "model.json").read_text())
-    del card["pixel_scale"]
-    (tmp_path / "model.json").write_text(json.dumps(card | {"format_version": 1, "pixel_rule": "bits-in-use"}))
-    Model.load(str(tmp_path)).save(str(tmp_path))
+def test_a_model_of_format_1_reads_deep_images_as_it_learned_them(dicom, tmp_path):
+    for file in Path(__file__).parents[1].glob("format1/*.tar.xz"):
+        with tarfile.open(file) as archive:
+            archive.extractall(tmp_path, filter="data")
+    Model.load(str(tmp_path / "mil/model")).save(str(tmp_path))
     model, values = Model.load(str(tmp_path)), DIM * 2
     assert model.card.format_version == 2
     for given in (values, saved(values, significant_bits=12), dicom(values, BitsStored=12, HighBit=11)):

@@ -15,9 +15,9 @@ from gbray.data.formats.manifest import read_manifest
 from gbray.data.loading import load_dataset
 from gbray.data.pixels.images import encode_png, read_image, read_mask
 from gbray.data.source import Columns, Source
-from gbray.models.model import Seen
+from gbray.models.seen import Seen
 from gbray.report.page import render
-from gbray.study.checkup import check_data
+from gbray.study.audit import check_data
 
 RANDOM = np.random.default_rng(0)
 REGION = np.pad(np.ones((10, 10), bool), 10)

@@ -10,31 +10,34 @@ from gbray.core.errors import InputError
 from gbray.data.dataset import DataError
 from gbray.data.loading import load_dataset
 from gbray.data.source import Source
-from gbray.detect import scoring, vendor
+from gbray.detect import vendor
 from gbray.detect.initial import initial_weights
-from gbray.detect.network import Architecture, build_network, detection_loss, find_boxes
+from gbray.detect.network import Architecture, best_boxes, build_network, detection_loss, score_both_ways
 from gbray.detect.params import DetectParams
 from gbray.detect.predictor import Detector
-from gbray.detect.task import DetectTask
+from gbray.detect.task import DETECT
 from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions
-from gbray.tasks.contract import Classes, Job, Weights
+from gbray.tasks.classes import Classes
+from gbray.tasks.outputs import Boxes
+from gbray.tasks.trainer import Job
+from gbray.tasks.weights import Weights
 from gbray.training.weights import to_arrays
 
-TASK = DetectTask()
+TASK = DETECT
 
 
 def fit(phantoms, parent=None, **params):
     params = DetectParams(**params)
-    (step,), initial = TASK.steps(params), TASK.initial(TASK.origin(params))
-    classes = TASK.classes(phantoms, None)
-    return TASK.fit(Job(step, 0, classes, phantoms.samples[:45], phantoms.samples[45:], initial, parent))
+    (step,), initial = TASK.trainer.steps(params), TASK.trainer.initial(TASK.trainer.origin(params))
+    classes = TASK.scoring.find_classes(phantoms, None)
+    return TASK.trainer.fit(Job(step, 0, classes, phantoms.samples[:45], phantoms.samples[45:], initial, parent))
 
 
 def test_a_detector_learns_and_its_boxes_lie_in_the_source_image(phantoms, tiny_detector):
     fitted = fit(phantoms, **tiny_detector | {"epochs": 30})
     assert fitted.val["map50"] > 0.7
-    predictor = TASK.predictor(TASK.classes(phantoms, None), fitted.weights)
+    predictor = TASK.predictor(TASK.scoring.find_classes(phantoms, None), fitted.weights)
     sample = next(one for one in phantoms.samples[45:] if one.label == "cyst")
     enlarged = np.kron(sample.pixels(), np.ones((3, 3), np.uint8))
     (verdict,) = predictor.predict([enlarged], [None])
@@ -57,7 +60,8 @@ def test_ultralytics_networks_train_and_predict(model):
     detection_loss(network, images, targets).backward()
     assert next(network.parameters()).grad.abs().sum() > 0
     with torch.no_grad():
-        assert [boxes.shape[1] for boxes in find_boxes(network.eval(), images, refine=True)] == [6, 6]
+        found = [best_boxes(network, cells, vote=True) for cells in score_both_ways(network.eval(), images)]
+    assert [boxes.shape[1] for boxes in found] == [6, 6]
 
 
 @pytest.mark.parametrize("model", ["yolov10n", "rtdetr-resnet50"])
@@ -68,9 +72,9 @@ def test_heads_without_suppression_are_explained_too(model):
     classes = Classes(names=("a", "b"), positive="b", negative="clear")
     detector = Detector(classes, Weights(settings, to_arrays(network.state_dict())))
     image = np.random.default_rng(0).integers(0, 256, (96, 128), np.uint8)
-    verdict = replace(detector.predict([image], [None])[0], detections=[])
+    verdict = replace(detector.predict([image], [None])[0], threshold=1.1)
     (one,) = detector.explain(image, None, verdict, Calibration(), ExplainOptions(method="gradcam"))
-    assert one.heat(image.shape).max() > 0 and one.box == pytest.approx(verdict.candidates[0][:4], abs=0.01)
+    assert one.heat(image.shape).max() > 0 and one.box == pytest.approx(verdict.values[0, :4], abs=0.01)
     assert one.faithfulness.score > 0
 
 
@@ -130,7 +134,7 @@ def test_wrong_networks_are_refused_with_the_cause(model, weights, message):
 
 
 def test_a_missing_annotation_is_not_taken_for_a_negative(phantoms, edit_manifest):
-    assert TASK.classes(phantoms, "MASS").model_dump() == {
+    assert TASK.scoring.find_classes(phantoms, "MASS").model_dump() == {
         "names": ("cyst", "mass"),
         "positive": "mass",
         "negative": "clear",
@@ -138,7 +142,7 @@ def test_a_missing_annotation_is_not_taken_for_a_negative(phantoms, edit_manifes
     }
     data = edit_manifest(lambda row: row | {"mask": ""} if row["image"] == "phantom-000.png" else row)
     with pytest.raises(DataError, match="'cyst' has no lesion marked"):
-        TASK.classes(load_dataset(Source(**data)), None)
+        TASK.scoring.find_classes(load_dataset(Source(**data)), None)
 
 
 def test_a_plain_lesion_of_uncertain_class_is_shown_and_speaks_for_its_clip():
@@ -146,10 +150,10 @@ def test_a_plain_lesion_of_uncertain_class_is_shown_and_speaks_for_its_clip():
     calibration = Calibration(threshold=0.6)
 
     def decided(*rows):
-        return TASK.decide(classes, calibration, scoring.judge(np.array(rows, float), classes))
+        return Boxes(classes, np.array(rows, float)).calibrated(calibration)
 
     uncertain = decided([10, 10, 50, 50, 0.45, 1], [11, 10, 50, 52, 0.40, 0])
     assert [(one.label, one.score) for one in uncertain.detections] == [("malignant", pytest.approx(0.45))]
     apart = decided([10, 10, 50, 50, 0.55, 1], [60, 60, 90, 90, 0.40, 0])
     assert (uncertain.label, apart.label) == ("malignant", "normal")
-    assert TASK.pool(classes, calibration, [apart, uncertain]) == (uncertain, 1)
+    assert Boxes.of_clip([apart, uncertain]) == (uncertain, 1)

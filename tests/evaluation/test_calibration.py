@@ -4,8 +4,9 @@ from scipy.special import expit, softmax
 
 from gbray.data.dataset import Sample
 from gbray.evaluation.calibration import Calibration, fit_calibration, threshold_for
-from gbray.tasks.contract import Classes, Verdict
-from gbray.tasks.labels import calibrate_labels, decide_label
+from gbray.tasks.classes import Classes
+from gbray.tasks.labels import LabelScoring
+from gbray.tasks.outputs import Labels
 
 
 def test_a_known_distortion_is_undone():
@@ -39,8 +40,8 @@ def test_new_positives_reach_the_threshold_at_the_rate_that_was_asked_for(target
 
 
 def test_the_threshold_decides_the_positive_class_alone():
-    classes, raw = Classes(names=("a", "b", "c"), positive="c"), Verdict("b", {"a": 0.3, "b": 0.5, "c": 0.2})
-    called = [decide_label(classes, Calibration(threshold=threshold), raw).label for threshold in (None, 0.19, 0.21)]
+    raw = Labels(Classes(names=("a", "b", "c"), positive="c"), np.array([0.3, 0.5, 0.2]))
+    called = [raw.calibrated(Calibration(threshold=threshold)).label for threshold in (None, 0.19, 0.21)]
     assert called == ["b", "c", "b"]
 
 
@@ -57,7 +58,7 @@ def test_a_few_patients_change_little_however_many_images_they_have():
 def test_calibration_silences_no_class():
     random, classes = np.random.default_rng(0), Classes(names=("a", "b"), positive="b")
     samples = [Sample(str(row), str(row), "ab"[row % 5 == 0], "", b"") for row in range(300)]
-    raw = [Verdict.most_likely(classes, [1 - share, share]) for share in random.random(300)]
-    calibration = calibrate_labels(classes, samples, raw, None)
+    raw = [Labels(classes, np.array([1 - share, share])) for share in random.random(300)]
+    calibration = LabelScoring(classes).calibrate(samples, raw, None)
     assert calibration.slope < 0.5
-    assert {decide_label(classes, calibration, verdict).label for verdict in raw} == {"a", "b"}
+    assert {one.calibrated(calibration).label for one in raw} == {"a", "b"}

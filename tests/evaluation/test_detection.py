@@ -94,3 +94,9 @@ def test_froc_specificity_and_best_boxes_on_a_counted_example():
     assert threshold_metrics(matches, once)["specificity"] == [0.5]
     scores, hits = best_boxes(matches)
     assert (scores.ravel().tolist(), hits.ravel().tolist()) == ([0.9, 0.8, 0.7, 0], [True, False, False, False])
+
+
+def test_the_threshold_takes_a_false_box_or_two_to_find_one_more_lesion():
+    lesion, elsewhere = [0, 0, 10, 10], [50, 50, 60, 60]
+    found = [[[*lesion, 0.9, 0]], [[*elsewhere, 0.8, 0]] * 3 + [[*lesion, 0.4, 0]]]
+    assert best_threshold(match([np.array(rows) for rows in found], [np.array([[*lesion, 0]])] * 2, 1)) == 0.2

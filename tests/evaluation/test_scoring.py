@@ -10,13 +10,11 @@ from sklearn.metrics import roc_auc_score
 from gbray.data.dataset import Dataset, Sample
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.chance import chance_auc
-from gbray.models.tasks import TASKS
 from gbray.report.testing import Case, Scorer
 from gbray.study.reporting.flaws import find_flaws
-from gbray.tasks.contract import Classes, Verdict
-from gbray.tasks.task import choose_positive
-
-TASK = TASKS["classify"]
+from gbray.tasks.classes import Classes, choose_positive
+from gbray.tasks.labels import LabelScoring
+from gbray.tasks.outputs import Labels
 
 
 def data(labels, patients):
@@ -34,9 +32,9 @@ def test_ranking_depends_neither_on_calibration_nor_on_how_folds_compare():
     calibrations = [Calibration(slope=0.04, intercept=1), Calibration(), Calibration(slope=3, intercept=-9)]
     cases = []
     for row in rows:
-        raw = Verdict.most_likely(classes, [1 - scores[row], scores[row]])
-        cases.append(Case(row, TASK.decide(classes, calibrations[fold[row]], raw), None, raw, 0, str(fold[row])))
-    scorer = Scorer(TASK, classes, data(np.array(["a", "b"])[truth], rows), rows)
+        raw = Labels(classes, np.array([1 - scores[row], scores[row]]))
+        cases.append(Case(row, raw, raw.calibrated(calibrations[fold[row]]), None, 0, str(fold[row])))
+    scorer = Scorer(LabelScoring(classes), data(np.array(["a", "b"])[truth], rows), rows)
     each = [roc_auc_score(truth[fold == one], scores[fold == one]) for one in range(3)]
     assert [one.test["auc"]["value"] for one in scorer.by_fold(cases)] == pytest.approx(each)
     assert [scorer.figures(cases)[name]["value"] for name in ("auc", "patient_auc")] == pytest.approx(
@@ -58,10 +56,10 @@ def test_ranking_depends_neither_on_calibration_nor_on_how_folds_compare():
 )
 def test_a_patients_label_follows_the_rule_or_there_are_no_figures_by_patient(names, rule, labels, expected):
     classes = Classes(names=tuple(names), positive="b", patient_rule=rule)
-    raw = Verdict.most_likely(classes, np.eye(len(names))[0])
+    raw = Labels(classes, np.eye(len(names))[0])
     scorer, cases = (
-        Scorer(TASK, classes, data(labels, "pppqqq"), range(6)),
-        [Case(row, raw, None, raw) for row in range(6)],
+        Scorer(LabelScoring(classes), data(labels, "pppqqq"), range(6)),
+        [Case(row, raw, raw, None) for row in range(6)],
     )
     confusion = scorer.confusion(cases).get("patient")
     assert (confusion and {label: called["a"] for label, called in confusion.items()}) == expected
@@ -96,7 +94,7 @@ def test_a_model_that_never_calls_a_class_is_flawed_even_if_its_folds_did(traine
     assert find_flaws(model, 0.95, samples, verdicts, samples) == []
     shy = model.with_card(calibration=Calibration(slope=0.001, intercept=-1))
     assert find_flaws(shy, 0.95, samples, verdicts, samples) == ["It never calls 'mass' on its held-out data."]
-    last = max(name for name in model.weights.arrays if name.startswith("body.dense") and name.endswith("bias"))
-    stuck = replace(model.weights, arrays={**model.weights.arrays, last: np.float32([-1e4])})
-    flaws = find_flaws(replace(model, weights=stuck), 0.95, samples, verdicts, samples)
+    last = max(name for name in model.members[0].arrays if name.startswith("body.dense") and name.endswith("bias"))
+    stuck = replace(model.members[0], arrays={**model.members[0].arrays, last: np.float32([-1e4])})
+    flaws = find_flaws(replace(model, members=(stuck,)), 0.95, samples, verdicts, samples)
     assert flaws == ["It never calls 'mass' on its training data."]

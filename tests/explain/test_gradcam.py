@@ -8,7 +8,8 @@ from gbray.classify.network import Classifier, find_architecture
 from gbray.classify.predictor import ClassPredictor
 from gbray.data.phantoms import phantom
 from gbray.explain import normalised
-from gbray.tasks.contract import Classes, Weights
+from gbray.tasks.classes import Classes
+from gbray.tasks.weights import Weights
 from gbray.training.weights import to_arrays
 
 PICTURE = phantom("mass", np.random.default_rng(0), 128, 128)[0]

@@ -67,7 +67,7 @@ def test_a_clip_has_its_frames_and_one_verdict_in_the_whole_frames_pixels(traine
     (clear, _), (image, mask) = lesion("clear"), lesion()
     alone = [model.explain(one, mask, method="gradcam", label="cyst") for one in (clear, image)]
     clear, image, mask = (np.pad(one, ((30, 5), (50, 7))) for one in (clear, image, mask))
-    monkeypatch.setattr(model.predictor, "read", lambda _: Scan([clear, image], (50, 30, 210, 158)))
+    monkeypatch.setattr(model.predictor, "read", lambda *_: Scan([clear, image], (50, 30, 210, 158)))
     explained = model.explain(b"a clip", mask, method="gradcam", label="cyst", frame=1)
     said, (first, second) = explained.prediction, (one.prediction for one in alone)
     assert [frame.label for frame in said.frames] == [first.label, second.label]

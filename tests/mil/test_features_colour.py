@@ -74,12 +74,12 @@ def test_edge_histograms_follow_the_strongest_plane():
     np.testing.assert_allclose(palette_features(patch[None].astype(np.uint8), palette)[0, -64:], expected, 1e-6)
 
 
-@pytest.mark.parametrize(("count", "signed", "centred"), [(7, False, False), (16, False, True), (32, True, True)])
-def test_direction_bins_agree_with_the_arctangent(count, signed, centred):
+@pytest.mark.parametrize(("count", "signed"), [(16, False), (32, True)])
+def test_direction_bins_agree_with_the_arctangent(count, signed):
     along_y, along_x = np.mgrid[-255:256, -255:256]
     turns = np.arctan2(along_y, along_x) / (2 * np.pi if signed else np.pi)
-    expected = np.floor(turns * count + centred / 2) % count
-    np.testing.assert_array_equal(direction_bins(along_x, along_y, count, signed=signed, centred=centred), expected)
+    expected = np.floor(turns * count + 0.5) % count
+    np.testing.assert_array_equal(direction_bins(along_x, along_y, count, signed=signed), expected)
 
 
 def test_pixels_go_to_the_nearest_colour():

@@ -11,7 +11,7 @@ from gbray.core.errors import InputError
 from gbray.data.source import Source
 from gbray.data.splits import SplitOptions, Splitter
 from gbray.mil.tables import read_bag_table
-from gbray.mil.task import MilTask
+from gbray.mil.task import MIL
 
 CLEAN = "1,007,0.5,2\n0,7,3,4\n1,007,-5,6e1\n"
 FEATURES = [[0.5, 2], [3, 4], [-5, 60]]
@@ -80,7 +80,7 @@ def load(folder, header, **source):
         for bag in range(3)
     ]
     (folder / "bags.csv").write_text("\n".join([header, *rows]))
-    return MilTask().load(Source(path=str(folder / "bags.csv"), **source))
+    return MIL.load(Source(path=str(folder / "bags.csv"), **source))
 
 
 @pytest.mark.parametrize(

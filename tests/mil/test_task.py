@@ -8,10 +8,10 @@ from gbray.core.options import parse
 from gbray.data.dataset import Dataset
 from gbray.data.source import Source
 from gbray.mil.params import MilParams
-from gbray.mil.task import MilTask
-from gbray.tasks.contract import Job
+from gbray.mil.task import MIL
+from gbray.tasks.trainer import Job
 
-TASK = MilTask()
+TASK = MIL
 
 
 @pytest.fixture(scope="module")
@@ -21,15 +21,19 @@ def lesions(phantoms):
 
 def fit(dataset, **given):
     """The model, and the held-out samples with their shared features."""
-    params = TASK.adapt(MilParams(**{"patch_size": 16, "weights": "none"} | given), dataset)
-    classes, initial, samples = TASK.classes(dataset, None), TASK.initial(TASK.origin(params)), dataset.samples
-    if description := TASK.description(params):
-        features = TASK.describe(description, initial, samples)
-        samples = [replace(one, features=own) for one, own in zip(samples, features, strict=True)]
+    params = TASK.trainer.adapt(MilParams(**{"patch_size": 16, "weights": "none"} | given), dataset)
+    classes, initial, samples = (
+        TASK.scoring.find_classes(dataset, None),
+        TASK.trainer.initial(TASK.trainer.origin(params)),
+        dataset.samples,
+    )
+    if features := TASK.trainer.features(params):
+        arrays = TASK.trainer.extract(features.params, initial, [(one, 0) for one in samples])
+        samples = [replace(one, view_features=(own,)) for one, own in zip(samples, arrays, strict=True)]
     weights = None
-    for step in TASK.steps(params):
-        weights = TASK.fit(Job(step, 0, classes, samples[:-12], (), initial, weights)).weights
-    return TASK.predictor(classes, TASK.complete(weights, initial)), samples[-12:]
+    for step in TASK.trainer.steps(params):
+        weights = TASK.trainer.fit(Job(step, 0, classes, samples[:-12], (), initial, weights)).weights
+    return TASK.predictor(classes, replace(weights, backbone=initial)), samples[-12:]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +54,7 @@ def test_a_frame_and_its_mask_give_what_the_shared_features_give(given, lesions)
 def test_with_patients_as_bags_their_images_share_a_verdict(lesions):
     by_patient = Dataset(tuple(sorted(lesions.samples, key=lambda one: one.patient)), True)
     predictor, held_out = fit(by_patient, features="paper", method="attention", bag="patient")
-    verdicts = predictor.predict_samples(held_out)
+    verdicts = [output.probabilities for output in predictor.predict_samples(held_out)]
     assert verdicts[::2] == verdicts[1::2]
     assert verdicts[0] != verdicts[2]
 

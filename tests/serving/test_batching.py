@@ -17,7 +17,7 @@ from gbray.serving.explaining import explain_job
 
 
 def predict(job, scan, region):
-    return job.model._prediction(scan, job.judged)
+    return job.model.answer(scan, job.judged)
 
 
 def run_together(jobs):
@@ -119,8 +119,8 @@ def test_an_explanation_in_turns_is_the_models_own(trained, clip):
 
 def test_an_explanation_stops_midway_when_its_sender_leaves(trained, scan):
     model, passes = trained("classify"), []
-    case = model._open(*scan)
-    job = Job(model, *scan, predict, list(model._judge([case])))
+    case = model.open(*scan)
+    job = Job(model, *scan, predict, list(model.judge([case])))
 
     def leave(*_):
         passes.append(job.answer.cancel())

@@ -28,7 +28,7 @@ from PIL import Image
 from urllib3 import encode_multipart_formdata
 
 from gbray.data.pixels.images import encode_png, read_image
-from gbray.tasks.contract import Weights
+from gbray.tasks.weights import Weights
 
 CLIENTS = Path(__file__).parents[2] / "serve"
 FORMAT_1_ENTRY = (Path(__file__).parent / "feedback-format-1.json").read_text()
@@ -247,8 +247,10 @@ def test_a_swap_under_load_loses_no_request_and_a_broken_version_or_an_outage_le
     model, stop = trained("classify"), Event()
 
     def crown(change):
-        arrays = dict(model.weights.arrays) | {"body.dense.4.bias": model.weights.arrays["body.dense.4.bias"] + change}
-        number = service.register(replace(model, weights=Weights(model.weights.settings, arrays)))
+        arrays = dict(model.members[0].arrays) | {
+            "body.dense.4.bias": model.members[0].arrays["body.dense.4.bias"] + change
+        }
+        number = service.register(replace(model, members=(Weights(model.members[0].settings, arrays),)))
         service.client.set_registered_model_alias("classify", "champion", number)
 
     def load():

@@ -91,7 +91,7 @@ def test_test_labels_change_neither_the_winner_nor_its_weights(joined, edit_mani
     )
     assert changed.stages["run"] == honest.stages["run"] > 0
     assert changed.winner == honest.winner
-    assert gbray.load("changed").weights.key == gbray.load("honest").weights.key
+    assert gbray.load("changed").key == gbray.load("honest").key
     assert changed.test["map50"] != honest.test["map50"]
 
 
@@ -113,7 +113,7 @@ def test_a_detector_is_cross_validated_refitted_and_fine_tuned(
     tuned = gbray.run(task="detect", name="tuned", data=manifest, params=params, out=tmp_path / "b")
     assert tuned.winner.params["image_size"] == 64
     assert {row["split"] for row in read_csv(tmp_path / "b/split.csv") if row["patient"] < "subject-015"} == {"train"}
-    before, after = (gbray.load(name).weights.arrays["model.1.conv.weight"] for name in ("folds", "tuned"))
+    before, after = (gbray.load(name).members[0].arrays["model.1.conv.weight"] for name in ("folds", "tuned"))
     assert after == pytest.approx(before, abs=1e-6)
     with pytest.raises(gbray.InputError, match="none is left to test on"):
         gbray.run(task="detect", data=first, params=params)
@@ -146,7 +146,7 @@ def test_two_ray_train_workers_give_the_update_of_one(joined, manifest, tmp_path
     def weights(name, workers, **changes):
         settings = {"resources": {"workers": workers, "gpus": 0}, "storage": tmp_path / name}
         gbray.run(task="classify", name=name, data=manifest, params=params | changes, **settings)
-        return np.concatenate([array.ravel() for _, array in sorted(gbray.load(name).weights.arrays.items())])
+        return np.concatenate([array.ravel() for _, array in sorted(gbray.load(name).members[0].arrays.items())])
 
     start, one, two = weights("start", 1, lr=1e-12), weights("one", 1), weights("pair", 2)
     assert np.linalg.norm(one - start) > 0.01
@@ -201,4 +201,4 @@ def test_a_study_lives_on_s3(joined, s3, manifest):
         storage.write(f"{s3}/set/{file.name}", file.read_bytes())
     summary = gbray.run(task="classify", name="on-s3", data=f"{s3}/set", params=CNN, storage=f"{s3}/store")
     assert json.loads(storage.read(f"{summary.out}/summary.json"))["run_id"] == summary.run_id
-    assert gbray.load(f"{summary.out}/model").weights.key == gbray.load("on-s3").weights.key
+    assert gbray.load(f"{summary.out}/model").key == gbray.load("on-s3").key

@@ -184,7 +184,7 @@ def test_the_ui_serves_the_store_and_a_study_can_log_through_it(study, serving, 
         assert requests.get(f"http://127.0.0.1:{port}/", timeout=60).ok
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
         summary = gbray.run(**settings | {"name": "served", "arms": {"short": settings["arms"]["short"]}})
-        assert gbray.load("served").weights.key == gbray.load("killed").weights.key
+        assert gbray.load("served").key == gbray.load("killed").key
         assert summary.test == study.summary["test"]
     with pytest.raises(gbray.InputError, match="does not answer"):
         gbray.load("served")

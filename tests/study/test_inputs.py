@@ -13,7 +13,7 @@ def test_every_combination_of_searched_values_has_its_initial_weights(edit_manif
     for method in search["method"]:
         for features in search["features"]:
             params = inputs.params_of(arm, {"method": method, "features": features})
-            arrays = inputs.initial[study.method.origin(params)].arrays
+            arrays = inputs.initial[study.trainer.origin(params)].arrays
             assert bool(arrays) == ((method, features) == ("mean-logistic", "mobilenetv3_small_050"))
 
 

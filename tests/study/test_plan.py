@@ -10,16 +10,16 @@ import numpy as np
 import pytest
 
 from gbray.core import storage
-from gbray.core.errors import StudyFailedError
+from gbray.core.errors import DamagedStageError, SetupError, StudyFailedError
 from gbray.runtime.dispatch import fair_share
-from gbray.runtime.faults import LOST_NODE, Failure, SetupError
+from gbray.runtime.faults import LOST_NODE, Failure
 from gbray.study.config.document import read_document
 from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
 from gbray.study.planning.plan import Plan
 from gbray.study.planning.schedule import Schedule
-from gbray.study.store.stages import Checkpoint, DamagedStageError, Record, StageStore
-from gbray.tasks.contract import Weights
+from gbray.study.store.stages import Checkpoint, Record, StageStore
+from gbray.tasks.weights import Weights
 
 SEARCH = {"search": {"lr": {"loguniform": [1e-4, 1e-1]}}, "trials": 12, "cohort": 4, "seeds": 3}
 CURRICULUM = {"curriculum": ["zoom2", "zoom3", "full"]}
@@ -42,40 +42,78 @@ def score(stage):
     return 0.9 - abs(math.log10(stage.step.params.get("lr", 1) / 0.003)) / 5 + stage.seed / 100
 
 
+def take(schedule):
+    return (taken := schedule.take()) and taken.payload
+
+
+def offered(schedule):
+    return list(iter(lambda: take(schedule), None))
+
+
 def finish(schedule, stage, fails=lambda stage: False):
     if not fails(stage):
-        record = Record(0, 1, {}, score(stage), {"map50": score(stage)}, settled={"epochs": 1 + stage.seed})
+        curves = [{"fitness": score(stage)}] * (stage.pause_after or stage.step.epochs)
+        record = Record(0, 1, {}, score(stage), {"map50": score(stage)}, curves, {"epochs": 1 + stage.seed})
         schedule.plan.store.commit(stage.key, record, Weights({}))
     schedule.finish(stage.key, Failure("boom") if fails(stage) else None)
 
 
-def work(schedule, order=0, limit=math.inf, fails=lambda stage: False):
-    """Finish stages in a random order, and give those that were run."""
+def work(schedule, order=0, limit=math.inf, fails=lambda stage: False, crowds=None):
+    """Finish stages in a random order, and give those that were run. `crowds` gets each one's."""
     shuffler, running, ran = random.Random(order), [], []
-    while not schedule.is_over and len(ran) < limit:
+    while schedule.wanted and len(ran) < limit:
         running += iter(schedule.take, None)
-        ran.append(running.pop(shuffler.randrange(len(running))))
+        taken = running.pop(shuffler.randrange(len(running)))
+        if crowds is not None:
+            crowds[taken.key] = taken.crowd
+        ran.append(taken.payload)
         finish(schedule, ran[-1], fails)
     return ran
 
 
-@pytest.mark.parametrize(
-    ("settings", "shared"), [(SEARCH, ["zoom2"]), ({}, []), ({"seeds": 2}, []), (SEARCH | {"split": {"folds": 2}}, [])]
-)
-def test_only_a_stage_that_all_of_several_trials_wait_for_may_borrow_their_cores(start, settings, shared):
-    params = {"curriculum": [{"view": "zoom2", "lr": 0.01}, "zoom3", "full"]}
-    schedule = start(params=params, **settings)
-    ran = work(schedule)
-    for plan in (schedule.plan, start("empty", params, **settings).plan):
-        assert [stage.step.name for stage in ran if plan.is_shared_by_all(stage)] == shared
+def test_a_search_of_one_stage_is_halved_by_epoch_and_those_that_remain_get_the_cores(start):
+    schedule, crowds = start(params={"epochs": 48}, search=SEARCH["search"]), {}
+    ran = work(schedule, crowds=crowds)
+    assert Counter((stage.name, crowds[stage.key]) for stage in ran) == {
+        ("full to epoch 3", 8): 8,
+        ("full to epoch 6", 4): 4,
+        ("full to epoch 12", 2): 2,
+        ("full", 1): 1,
+        ("test", 1): 1,
+    }
+    assert schedule.plan.outcome.winner.params.lr == max(ran[:8], key=score).step.params["lr"]
+    assert len(schedule.plan.paused_keys()) == 7
+
+
+def test_a_stage_that_all_trials_share_is_not_cut_and_gets_all_their_cores(start):
+    params = {"curriculum": [{"view": "zoom2", "lr": 0.01, "epochs": 99}, {"view": "full", "epochs": 16}]}
+    crowds = {}
+    ran = work(start(params=params, search=SEARCH["search"], trials=2), crowds=crowds)
+    assert [(stage.name, crowds[stage.key]) for stage in ran[:4]] == [
+        ("zoom2", 1),
+        *[("full to epoch 4", 2)] * 2,
+        ("full", 1),
+    ]
+
+
+def test_without_halving_every_trial_trains_whole(start):
+    ran = work(start(params={"epochs": 48}, search=SEARCH["search"], halving=False))
+    assert Counter(stage.name for stage in ran) == {"full": 8, "test": 1}
+
+
+def test_trials_of_different_lengths_are_cut_at_the_same_share(start):
+    ran = work(start(search={"epochs": [16, 32], "lr": SEARCH["search"]["lr"]}, trials=4))
+    assert {stage.pause_after / stage.step.epochs for stage in ran if stage.rung_of} == {1 / 8, 1 / 4}
 
 
 @pytest.mark.parametrize("first", ["zoom2", {"view": "zoom2", "lr": 0.01}], ids=["searched", "shared"])
 @pytest.mark.parametrize("settings", [SEARCH, {"seeds": 2, "arms": {"a": {}, "b": {"curriculum": ["zoom2", "full"]}}}])
-def test_the_work_that_progress_expects_is_the_work_that_runs(start, first, settings):
-    schedule = start(params={"curriculum": [first, "zoom3", "full"]}, **settings)
+@pytest.mark.parametrize("epochs", [2, 32])
+def test_the_work_that_progress_expects_is_the_work_that_runs(start, first, settings, epochs):
+    schedule = start(params={"curriculum": [first, "zoom3", "full"], "epochs": epochs}, **settings)
     expected = schedule.plan.expected_cost()
-    assert expected == pytest.approx(sum(stage.step.cost for stage in work(schedule) if not stage.test))
+    work(schedule)
+    assert expected == pytest.approx(schedule.plan.finished_cost([]))
 
 
 def test_cohorts_are_halved_and_the_finalist_alone_gets_every_seed_and_a_test(start):
@@ -87,19 +125,21 @@ def test_cohorts_are_halved_and_the_finalist_alone_gets_every_seed_and_a_test(st
     assert {stage.parent for stage in ran if stage.test} == {one.stages[-1].key for one in outcome.finalists["default"]}
 
 
-def test_the_plan_does_not_depend_on_which_trial_ends_first_or_on_interruptions(start):
-    whole = {stage.key for stage in work(start("a", CURRICULUM, **SEARCH), order=1)}
-    pieces = []
-    while ran := work(start("b", CURRICULUM, **SEARCH), order=len(pieces), limit=11):
+@pytest.mark.parametrize("params", [CURRICULUM, {"epochs": 40}], ids=["stages", "rungs"])
+def test_the_plan_does_not_depend_on_which_trial_ends_first_or_on_interruptions(start, params):
+    whole, crowds, pieces = {}, {}, []
+    work(start("a", params, **SEARCH), order=1, crowds=whole)
+    while ran := work(start("b", params, **SEARCH), order=len(pieces), limit=11, crowds=crowds):
         pieces += [stage.key for stage in ran]
     assert sorted(pieces) == sorted(whole)
+    assert crowds == whole
 
 
 def test_without_a_search_no_chain_waits_for_another(start):
     schedule = start(params=CURRICULUM, seeds=2)
-    first, _ = iter(schedule.take, None)
+    first, _ = offered(schedule)
     finish(schedule, first)
-    assert schedule.take().parent == first.key
+    assert take(schedule).parent == first.key
 
 
 def test_arms_share_a_prefix_and_are_pruned_only_against_themselves(start):
@@ -146,7 +186,7 @@ def test_keys_follow_content(start, edit_manifest):
         return row | {"label": "mass"} if row["image"] == name else row
 
     schedule = start(name="keys")
-    (stage,), samples = iter(schedule.take, None), schedule.plan.inputs.dataset.samples
+    (stage,), samples = offered(schedule), schedule.plan.inputs.dataset.samples
     assert start(name="keys", data=edit_manifest(lambda row: row)).take().key == stage.key
     name = next(samples[index].name for index in stage.train if samples[index].label == "cyst")
     assert start(name="keys", data=edit_manifest(relabel), positive="cyst").take().key != stage.key
@@ -155,7 +195,7 @@ def test_keys_follow_content(start, edit_manifest):
 def test_trials_with_different_classifiers_share_one_gan(start):
     arms = {"small": {"model": "paper-cnn"}, "other": {"model": "resnet10t", "lr": 0.1, "image_size": 64}}
     document = {"task": "classify", "arms": arms, "params": {"crop": False, "weights": "none", "synthetic": 1}}
-    assert [stage.step.name for stage in iter(start(**document).take, None)] == ["gan"]
+    assert [stage.step.name for stage in offered(start(**document))] == ["gan"]
 
 
 def test_the_first_commit_wins_and_a_damaged_stage_runs_again(tmp_path):
@@ -216,3 +256,36 @@ def test_the_sampler_learns_from_the_first_stage_that_tells_trials_apart(start):
     work(schedule)
     told = [trial.value for trial in schedule.plan._searches[0].proposer.study.trials[:4]]
     assert told == [score(chain.stages[1]) for chain in schedule.plan.chains[:4]]
+
+
+@pytest.mark.parametrize("order", range(4))
+def test_a_failing_rung_changes_the_plan_alike_whenever_it_fails(start, order):
+    def fails(stage):
+        return bool(stage.rung_of) and stage.step.params["lr"] < 0.003
+
+    settings = {"params": {"epochs": 16}, "search": SEARCH["search"], "trials": 6, "cohort": 2}
+    first, other = (work(start(str(one), **settings), one, fails=fails) for one in (9, order))
+    assert any(map(fails, first)) and {stage.key for stage in first} == {stage.key for stage in other}
+
+
+def test_an_arm_whose_features_fail_leaves_the_others_to_finish(start, edit_manifest):
+    data, arms = edit_manifest(lambda row: row["label"] != "clear" and row), {"a": {"patch_size": 16}, "b": {}}
+    schedule = start(task="mil", data=data, params={"features": "paper"}, arms=arms, split={"test": 0.3})
+    doomed, sibling, *others = offered(schedule)
+    finish(schedule, doomed, lambda _: True)
+    finish(schedule, take(schedule), lambda _: True)
+    for stage in (*others[::-1], sibling):
+        finish(schedule, stage)
+    assert [chain.state for chain in schedule.plan.chains] == ["failed", "running"]
+
+
+def test_a_resumed_study_is_as_wide_as_an_undisturbed_one(start):
+    schedule = start(seeds=2)
+    work(schedule, limit=2)
+    assert start(seeds=2).plan.width() == 2
+
+
+def test_the_survivor_of_a_few_choices_gets_all_the_cores(start):
+    crowds = {}
+    *_, winner, _ = work(start(params={"epochs": 16}, search={"lr": [0.1, 0.01, 0.001]}), crowds=crowds)
+    assert (winner.name, crowds[winner.key]) == ("full", 1)

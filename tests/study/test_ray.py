@@ -13,6 +13,7 @@ import pytest
 import ray
 
 from gbray.core import environment
+from gbray.detect.task import DETECT
 from gbray.runtime import cluster, ray_private
 from gbray.runtime.dispatch import Dispatcher
 from gbray.runtime.resources import Share
@@ -22,7 +23,8 @@ from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
 from gbray.study.planning.plan import Plan
 from gbray.study.planning.schedule import Schedule
-from gbray.study.store.stages import StageStore, code_key
+from gbray.study.store.code import code_key
+from gbray.study.store.stages import StageStore
 from gbray.study.worker import StageWorker
 
 
@@ -49,11 +51,11 @@ def search(embedded, manifest, tiny_detector, tmp_path_factory):
     inputs = gather_inputs(parse_study(read_document(None, [], settings)))
     plan = Plan(inputs, StageStore(inputs.study.storage))
     initial = {weights.key: weights for weights in inputs.initial.values()}
-    task = "detect", inputs.study.method, code_key("detect")
-    bench = StageWorker(*task, inputs.dataset, inputs.classes, initial, plan.store, 30)
+    task = "detect", DETECT, code_key("detect")
+    worker = StageWorker(*task, inputs.dataset, inputs.classes, initial, plan.store, 30)
     share = Share(ray.cluster_resources()["CPU"] / 2, 0, 1, 2)
     with Dispatcher(Schedule(plan, lambda schedule: None), share) as dispatcher:
-        return SimpleNamespace(results=run_trials(dispatcher, bench), plan=plan)
+        return SimpleNamespace(results=run_trials(dispatcher, worker), plan=plan)
 
 
 def test_each_trial_carries_its_configuration_and_reports_the_metric(search):

@@ -4,11 +4,11 @@ import pytest
 
 from gbray.cli.demo import demo_study
 from gbray.core.errors import InputError
-from gbray.runtime.resources import Node, fit_share
-from gbray.study.audit import load_usable
-from gbray.study.checkup import audit_study
+from gbray.models.tasks import TASKS
+from gbray.runtime.resources import Node, Resources, fit_share
+from gbray.study.audit import audit_study, load_usable
 from gbray.study.config.document import read_document
-from gbray.study.config.spec import Resources, parse_study
+from gbray.study.config.spec import parse_study
 
 JOBS = [path for path in sorted((Path(__file__).parents[2] / "jobs").glob("*.yaml")) if path.stem != "runtime-env"]
 
@@ -118,10 +118,10 @@ def test_more_than_the_cluster_can_ever_give_is_refused(asked):
 def test_zoom_stages_get_smaller_inputs_unless_they_set_their_own():
     curriculum = ["zoom2", {"view": "zoom3", "image_size": 64}, "full"]
     study = parse_study({"task": "detect", "data": "x", "params": {"curriculum": curriculum}})
-    assert [step.params["image_size"] for step in study.method.steps(study.params_of("default", {}))] == [192, 64, 224]
+    assert [step.params["image_size"] for step in study.trainer.steps(study.params_of("default", {}))] == [192, 64, 224]
 
 
 @pytest.mark.parametrize("task", ["detect", "classify", "mil"])
 def test_each_demo_is_a_valid_study_of_sound_data(task):
     study = parse_study(demo_study(task))
-    assert audit_study(study, *load_usable(study.method, study.data)).audit.findings == []
+    assert audit_study(study, *load_usable(TASKS[study.task], study.data)).audit.findings == []

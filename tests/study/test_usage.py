@@ -7,7 +7,7 @@ import pytest
 from gbray.core import storage
 from gbray.study.store.stages import Checkpoint, Record, StageStore
 from gbray.study.store.usage import DAY, Claim
-from gbray.tasks.contract import Weights
+from gbray.tasks.weights import Weights
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch import nn
 
-from gbray.tasks.contract import Monitor
 from gbray.training.depthwise import speed_up_depthwise
-from gbray.training.loop import even_batches, train
+from gbray.training.loop import _make_schedule, even_batches, make_optimizer, train
+from gbray.training.monitor import Monitor
 from gbray.training.params import LoopParams
 
 
@@ -74,7 +74,7 @@ def test_a_run_resumed_from_a_checkpoint_ends_as_the_whole_one_does():
     class Keeper(Monitor):
         def __init__(self, start=None):
             self.start, self.saved = start, []
-            self.save_checkpoint = self.saved.append
+            self.save_checkpoint = lambda content, ends_rung: self.saved.append(content)
 
         def wants_checkpoint(self):
             return True
@@ -104,3 +104,17 @@ def test_fast_depthwise_gradients_equal_torchs(kernel, stride, side):
     images = torch.randn(3, 6, side, side + 1, requires_grad=True)
     gradients = [torch.autograd.grad(one(images).square().sum(), [images, *one.parameters()]) for one in (stock, fast)]
     torch.testing.assert_close(gradients[1], gradients[0], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "halfway", "last"), [("cosine", 0.505, 0.01), ("linear", 0.505, 0.01), ("constant", 1, 1)]
+)
+def test_the_rate_warms_up_and_then_falls_to_a_hundredth(schedule, halfway, last):
+    params = LoopParams(lr=1, epochs=50, warmup_epochs=1, schedule=schedule)
+    optimizer = make_optimizer(nn.Linear(1, 1), params)
+    scheduler, rates = _make_schedule(optimizer, params, 10), []
+    for _ in range(501):
+        rates.append(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        scheduler.step()
+    assert [rates[step] for step in (0, 4, 9, 250, 500)] == pytest.approx([0.1, 0.5, 1, halfway, last], rel=0.02)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from gbray.models.tasks import TASKS
-from gbray.tasks.contract import Job
+from gbray.tasks.trainer import Job
 from gbray.training import stack
 
 
@@ -22,15 +22,15 @@ def test_images_that_do_not_fit_in_memory_train_to_the_same_weights(name, phanto
     recipe = (
         tiny_detector | {"augment": {"close_mosaic": 0}} if name == "detect" else {"model": "paper-cnn", "crop": False}
     )
-    params, samples = task.params_type(**recipe | {"epochs": 1}), phantoms.samples
+    params, samples = task.trainer.params_type(**recipe | {"epochs": 1}), phantoms.samples
     job = Job(
-        task.steps(params)[0],
+        task.trainer.steps(params)[0],
         0,
-        task.classes(phantoms, None),
+        task.scoring.find_classes(phantoms, None),
         samples[:30],
         samples[30:],
-        task.initial(task.origin(params)),
+        task.trainer.initial(task.trainer.origin(params)),
     )
-    held = task.fit(job).weights
+    held = task.trainer.fit(job).weights
     monkeypatch.setattr(stack, "_MOST_HOST_BYTES", 0)
-    assert task.fit(job).weights.key == held.key
+    assert task.trainer.fit(job).weights.key == held.key

@@ -42,7 +42,7 @@ def _tile(sample: Sample, pixels: np.ndarray, classes: list[str]) -> Image.Image
     scale = _TILE / max(pixels.shape[:2])
     width, height = (max(1, round(side * scale)) for side in pixels.shape[1::-1])
     picture = as_rgb(resize(pixels, width, height)).copy()
-    if sample.mask and (region := sample.region(pixels.shape)) is not None:
+    if sample.masks and (region := sample.region(pixels.shape)) is not None:
         shrunk = (resize(region.astype(np.uint8) * 255, width, height) > 127).astype(np.uint8)
         outlines = cv2.findContours(shrunk, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
         cv2.drawContours(picture, outlines, -1, (255, 80, 80))

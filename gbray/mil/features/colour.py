@@ -88,7 +88,7 @@ def _edges(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
 
     magnitudes = np.sqrt(strongest).reshape(indices.shape)
     magnitude_bins = np.minimum(magnitudes / MAGNITUDE_BIN_WIDTH, EDGE_BINS - 1).astype(np.uint8)
-    directions = direction_bins(along_x, along_y, EDGE_BINS, signed=True, centred=True).reshape(indices.shape)
+    directions = direction_bins(along_x, along_y, EDGE_BINS, signed=True).reshape(indices.shape)
     # On a patch's outermost pixels the filter has seen the next patch of the stack.
     inner = np.s_[:, 1:-1, 1:-1]
     counts = (

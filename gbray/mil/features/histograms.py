@@ -18,13 +18,13 @@ def histograms(bins: np.ndarray, count: int, weights: np.ndarray | None = None) 
     return totals[:, :count]
 
 
-def direction_bins(along_x: np.ndarray, along_y: np.ndarray, count: int, *, signed: bool, centred: bool) -> np.ndarray:
+def direction_bins(along_x: np.ndarray, along_y: np.ndarray, count: int, *, signed: bool) -> np.ndarray:
     """The uint8 bin of each gradient's direction, which turns from the x axis towards the y axis.
 
-    The bins share 360 degrees when `signed`, else 180. Bin 0 lies about the x axis when `centred`, else starts at it.
+    The bins share 360 degrees when `signed`, else 180. Bin 0 lies about the x axis.
     """
     per_half_turn = count // 2 if signed else count
-    borders = (np.arange(per_half_turn) + (0.5 if centred else 1.0)) * np.pi / per_half_turn
+    borders = (np.arange(per_half_turn) + 0.5) * np.pi / per_half_turn
     bins = np.zeros(along_x.shape, np.uint8)
     _count_borders_passed(
         np.ascontiguousarray(along_x, np.float32).ravel(),

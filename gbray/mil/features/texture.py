@@ -4,13 +4,12 @@ from itertools import product
 
 import cv2
 import numpy as np
+from skimage.feature import hog
 
 from gbray.mil.features.histograms import direction_bins, histograms, ratio
 
 CELLS = 4
 HOG_BINS = 7
-HOG_CLIP = 0.2
-HOG_EPSILON = 1e-5
 TAMURA_BINS = 16
 TAMURA_THRESHOLD = 12
 EDGE_THRESHOLD = 11
@@ -53,20 +52,8 @@ def _cell_numbers(side: int) -> np.ndarray:
 
 
 def _hog(grey: np.ndarray) -> np.ndarray:
-    # skimage.feature.hog gives the same, but predicting would wait 1.3 times as long for the 707 features.
-    count, side, _ = grey.shape
-    along_x, along_y = np.zeros_like(grey), np.zeros_like(grey)
-    along_x[:, :, 1:-1] = grey[:, :, 2:] - grey[:, :, :-2]
-    along_y[:, 1:-1] = grey[:, 2:] - grey[:, :-2]
-    bins = _cell_numbers(side) * HOG_BINS + direction_bins(along_x, along_y, HOG_BINS, signed=False, centred=False)
-    cells = histograms(bins, CELLS**2 * HOG_BINS, np.sqrt(along_x**2 + along_y**2)) / (side // CELLS) ** 2
-    cells = cells.reshape(count, CELLS, CELLS, HOG_BINS)
-    blocks = np.concatenate([cells[:, :-1, :-1], cells[:, :-1, 1:], cells[:, 1:, :-1], cells[:, 1:, 1:]], axis=-1)
-    return _unit_length(np.minimum(_unit_length(blocks), HOG_CLIP)).reshape(count, -1)
-
-
-def _unit_length(blocks: np.ndarray) -> np.ndarray:
-    return blocks / np.sqrt(np.square(blocks).sum(axis=-1, keepdims=True) + HOG_EPSILON**2)
+    cell = grey.shape[1] // CELLS
+    return np.array([hog(patch, HOG_BINS, (cell, cell), (2, 2), "L2-Hys") for patch in grey])
 
 
 def _coarseness(grey: np.ndarray) -> np.ndarray:
@@ -99,7 +86,7 @@ def _directionality(grey: np.ndarray) -> np.ndarray:
     along_x = cv2.sepFilter2D(stacked, -1, difference, total).reshape(grey.shape)[:, 1:-1, 1:-1]
     along_y = cv2.sepFilter2D(stacked, -1, total, difference).reshape(grey.shape)[:, 1:-1, 1:-1]
     strong = np.abs(along_x) + np.abs(along_y) >= 2 * TAMURA_THRESHOLD
-    counts = histograms(direction_bins(along_x, along_y, TAMURA_BINS, signed=False, centred=True), TAMURA_BINS, strong)
+    counts = histograms(direction_bins(along_x, along_y, TAMURA_BINS, signed=False), TAMURA_BINS, strong)
 
     apart = np.abs(np.arange(TAMURA_BINS) - counts.argmax(axis=1, keepdims=True))
     squared = np.minimum(apart, TAMURA_BINS - apart) ** 2

@@ -14,9 +14,11 @@ from gbray.data.formats.listing import FILE_SUFFIXES
 from gbray.data.source import Source
 from gbray.data.splits import SplitOptions
 from gbray.models.tasks import TASKS, TaskName
+from gbray.runtime.resources import Resources
 from gbray.study.config.document import flatten, merge, nest
-from gbray.tasks.contract import PatientRule
-from gbray.tasks.task import Task
+from gbray.tasks.classes import PatientRule
+from gbray.tasks.scoring import Scoring
+from gbray.tasks.trainer import Trainer
 
 _NAME = r"\w[\w .-]{0,99}"
 _MOST_SEEDS = 1000
@@ -54,21 +56,6 @@ class Range(Options):
             return self.choice
         low, high = self.uniform or self.loguniform or self.randint or (0, 0)
         return [low, high, low + 1 if self.randint else low + (high - low) / 3.14159]
-
-
-class Resources(Options):
-    """For each trial. What is left out is fitted to the cluster."""
-
-    cpus: float | None = Field(None, gt=0)
-    gpus: float | None = Field(None, ge=0, le=1)
-    workers: int = Field(1, ge=1)
-    """Train each model data-parallel on this many workers, each with the CPUs and GPUs above."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.workers > 1 and self.gpus and self.gpus < 1:
-            raise ValueError("data-parallel workers cannot share a GPU; give each a whole one.")
-        return self
 
 
 class Study(Options):
@@ -128,8 +115,12 @@ class Study(Options):
         return self.name or re.sub(r"\W+", "-", f"{data[:80]}-{self.task}").strip("-")
 
     @property
-    def method(self) -> Task[Any]:
-        return TASKS[self.task]
+    def trainer(self) -> Trainer[Any]:
+        return TASKS[self.task].trainer
+
+    @property
+    def scoring(self) -> type[Scoring[Any]]:
+        return TASKS[self.task].scoring
 
     def space(self, arm: str) -> dict[str, Range]:
         """An arm that sets a parameter itself does not search it."""
@@ -139,7 +130,7 @@ class Study(Options):
         params = merge(self.params, self.arms[arm])
         for name, value in searched.items():
             params = merge(params, nest(name, value))
-        return parse(self.method.params_type, params, "search" if searched else f"arms.{arm}")
+        return parse(self.trainer.params_type, params, "search" if searched else f"arms.{arm}")
 
     def variants(self, arm: str) -> list[Any]:
         """The arm's parameters with each searched one at each of its landmarks in turn."""
@@ -149,24 +140,23 @@ class Study(Options):
         return [self.params_of(arm, first | change) for change in changes or [{}]]
 
     def searches_stages(self, arm: str) -> bool:
-        return len({tuple(step.name for step in self.method.steps(params)) for params in self.variants(arm)}) > 1
+        return len({tuple(step.name for step in self.trainer.steps(params)) for params in self.variants(arm)}) > 1
 
 
 def parse_study(document: Mapping[str, Any]) -> Study:
     """Refuses whatever can be known to be wrong without opening the data."""
     study = parse(Study, document)
-    task = study.method
     for name in sorted({"trials", "cohort"} & study.model_fields_set):
         if getattr(study, name) > 1 and not study.search:
             raise InputError(
                 f"{name}: there is no search, so only one configuration would train. Leave {name} out, or say what "
                 "to search, as in 'search.lr={loguniform: [1e-4, 1e-2]}'."
             )
-    if not task.trains_networks and "val" in study.split.model_fields_set:
+    if not study.trainer.needs_validation_set and "val" in study.split.model_fields_set:
         raise InputError(f"split.val: {study.task} cross-validates inside each training set; see params.inner_folds.")
-    if not task.trains_networks and study.resources.workers > 1:
+    if study.trainer.runs_as == "tasks" and study.resources.workers > 1:
         raise InputError(f"resources.workers: {study.task} runs its folds side by side, each on one worker.")
-    parse(study.method.params_type, study.params, "params")
+    parse(study.trainer.params_type, study.params, "params")
     for arm in study.arms:
         study.params_of(arm, {})
         study.variants(arm)
@@ -183,6 +173,6 @@ def _takes_effect(study: Study, arm: str, name: str) -> bool:
     for end in (0, -1):
         others = {other: values.landmarks[end] for other, values in space.items()}
         variants = [study.params_of(arm, others | {name: value}) for value in space[name].landmarks]
-        if len({repr((study.method.steps(params), study.method.origin(params))) for params in variants}) > 1:
+        if len({repr((study.trainer.steps(params), study.trainer.origin(params))) for params in variants}) > 1:
             return True
     return False

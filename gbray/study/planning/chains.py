@@ -9,8 +9,9 @@ from gbray.data.dataset import Sample
 from gbray.data.splits import Split
 from gbray.evaluation.intervals import number_patients
 from gbray.study.inputs import Inputs
-from gbray.study.store.stages import Description, Record, Stage, code_key
-from gbray.tasks.contract import Step
+from gbray.study.store.code import code_key
+from gbray.study.store.stages import FeatureSet, Record, Stage
+from gbray.tasks.trainer import Step
 
 State = Literal["running", "finished", "dropped", "failed"]
 _TEST_COST = 0.1
@@ -29,6 +30,10 @@ class Chain:
     """Runs only if this configuration is its arm's choice."""
     records: list[Record] = field(default_factory=list)
     """Of the stages finished so far."""
+    rungs: dict[str, Record] = field(default_factory=dict)
+    """By key, of the rungs finished so far."""
+    paused: Record | None = None
+    """The last rung of the stage that is under way."""
     state: State = "running"
     error: str = ""
 
@@ -37,11 +42,16 @@ class Chain:
         """The last stage's figures, with those of the stages that prepared for it."""
         pairs = zip(self.stages, self.records, strict=False)
         prepared = {name: value for stage, record in pairs if stage.step.prepares for name, value in record.val.items()}
-        return prepared | self.records[-1].val
+        return prepared | self.progress[-1].val
 
     @property
     def seconds(self) -> float:
-        return sum(record.seconds for record in self.records)
+        return sum(record.seconds for record in self.progress)
+
+    @property
+    def progress(self) -> list[Record]:
+        """One record for each stage that has begun. A stage's record includes its rungs' epochs and seconds."""
+        return [*self.records, self.paused] if self.paused else self.records
 
     @property
     def label(self) -> str:
@@ -60,26 +70,24 @@ def make_chain(
     settled: Sequence[Mapping[str, Any]] = (),
 ) -> Chain:
     """A training stage's key leaves out the test patients, and a test stage's leaves out their labels."""
-    task, dataset = inputs.study.method, inputs.dataset
+    trainer, dataset = inputs.study.trainer, inputs.dataset
     params = inputs.params_of(arm, searched)
-    initial = inputs.initial[task.origin(params)].key
-    described = task.description(params)
-    description = Description(described, initial) if described else None
+    initial = inputs.initial_of(params).key
+    code, wanted = code_key(inputs.study.task), trainer.features(params)
+    features = FeatureSet(wanted.params, wanted.views, initial, code) if wanted else None
     sides = [dataset.take(split.train), dataset.take(split.val)]
     content = [([sample.key for sample in samples], _owners(samples)) for samples in sides]
-    setting = hash_values(
-        code_key(inputs.study.task), content, inputs.classes.model_dump(), seed, description and description.key
-    )
+    setting = hash_values(code, content, inputs.classes.model_dump(), seed, features and (features.key, features.views))
     stages: list[Stage] = []
-    for index, step in enumerate(task.steps(params)):
+    for index, step in enumerate(trainer.steps(params)):
         parent, fixed = stages[-1].key if stages else None, dict(settled[index]) if settled else {}
         # Batch norm sees one worker's rows, so the number of workers is part of the result.
         start = None if step.prepares else (initial, inputs.study.resources.workers)
         key = hash_values(setting, step.params, parent, start, fixed)
-        stages.append(Stage(key, step, seed, initial, parent, split.train, split.val, (), fixed, description))
+        stages.append(Stage(key, step, seed, initial, parent, split.train, split.val, settled=fixed, features=features))
     tested, last = dataset.take(split.test), stages[-1].key
-    key = hash_values(last, [(sample.digest, [box for box, _ in sample.marks]) for sample in tested], _owners(tested))
-    test = Stage(key, Step("test", {}, _TEST_COST), seed, parent=last, test=split.test, description=description)
+    key = hash_values(last, [sample.unlabelled_key for sample in tested], _owners(tested))
+    test = Stage(key, Step("test", {}, _TEST_COST), seed, parent=last, test=split.test, features=features)
     return Chain(arm, split, trial, seed, searched, params, stages, test)
 
 

@@ -3,8 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import dataclass, field, replace
 from statistics import fmean, median_high
 from typing import Any
 
@@ -12,6 +11,8 @@ from gbray.core.errors import StudyFailedError
 from gbray.data.splits import Split
 from gbray.study.inputs import Inputs
 from gbray.study.planning.chains import Chain, make_chain
+from gbray.study.planning.features import feature_stages
+from gbray.study.planning.halving import Cohort, Cut, place_cuts, tells_apart
 from gbray.study.planning.proposals import Proposer
 from gbray.study.store.stages import Record, Stage, StageStore
 
@@ -23,9 +24,9 @@ class _Search:
     arm: str
     split: Split
     proposer: Proposer | None
-    halves: bool
-    """Not when the list of stages is itself searched: scores on different views do not compare."""
-    cohorts: list[list[Chain]] = field(default_factory=list)
+    cohorts: list[Cohort] = field(default_factory=list)
+    cuts: list[Cut] = field(default_factory=list)
+    """The same for every cohort, so that the sampler can compare their scores."""
     ended: int = 0
     """How many of the first cohorts have ended. A replay skips them."""
     finalists: list[Chain] | None = None
@@ -50,6 +51,8 @@ class Plan:
         self.chains: list[Chain] = []
         self.wanted: dict[str, tuple[Stage, Chain]] = {}
         self.outcome: Outcome | None = None
+        self.feature_stages: dict[tuple[str, int], list[Stage]] = {}
+        self._cohort_of: dict[Chain, tuple[_Search, Cohort]] = {}
         self._searches = [self._open_search(arm, split) for split in inputs.splits for arm in self.study.arms]
         self._refit: Chain | None = None
         self._missing: set[str] = set()
@@ -68,48 +71,98 @@ class Plan:
             self.records[key] = record
         return record is not None
 
-    def finished_stages(self) -> list[Stage]:
-        """A stage that several chains share is listed for each."""
-        return [stage for chain in self.chains for stage in chain.stages[: len(chain.records)]]
+    def finished_keys(self) -> list[str]:
+        """Of training stages and rungs. One that several chains share is listed for each."""
+        stages = [stage.key for chain in self.chains for stage in chain.stages[: len(chain.records)]]
+        return stages + [key for chain in self.chains for key in chain.rungs]
+
+    def paused_keys(self) -> set[str]:
+        """Of the stages that rungs have begun. Once the study is over, their checkpoints are of no more use."""
+        return {chain.stages[len(chain.records)].key for chain in self.chains if chain.paused} - self.records.keys()
+
+    def used_keys(self) -> set[str]:
+        begun = {stage.rung_of or key for key, (stage, _) in self.wanted.items()}
+        return {*self.records, *self.wanted, *begun, *self.paused_keys()}
 
     def width(self) -> int:
-        """How many chains can run side by side, now or when the finalists get their other seeds."""
-        seeds = sum(len(search.split.seeds) - 1 for search in self._searches if search.finalists is None)
-        return max(1, seeds, len({chain.stages[-1].key for chain in self.chains if chain.state == "running"}))
+        """How many chains can run side by side at most. A resumed study gives the same."""
+        seeds = sum(len(search.split.seeds) - 1 for search in self._searches)
+        return max(seeds, len({chain.stages[-1].key for chain in self._first_chains()}))
 
-    def is_shared_by_all(self, stage: Stage) -> bool:
-        """Whether several chains wait for it, and nothing can run beside it. That is so however far the study is."""
-        return _all_share([chain for search in self._searches for chain in search.cohorts[0]], stage)
+    def crowd(self, key: str) -> int:
+        """How many stages may run beside a wanted one, itself included.
+
+        That decides its threads, and so its rounding. It follows from the plan alone, so a resumed study agrees.
+        """
+        stage, chain = self.wanted[key]
+        if stage.extracts:
+            return len(self.wanted)
+        searches, seeds = len(self._searches), len(chain.split.seeds)
+        if not chain.split.test or _all_share(self._first_chains(), stage):
+            return 1
+        if stage.test or chain not in self._cohort_of:
+            return searches * seeds
+        search, cohort = self._cohort_of[chain]
+        is_last = len(cohort.chains) < self.study.cohort or cohort.chains[-1].trial + 1 == self.study.trials
+        if search.proposer and not is_last:
+            return searches * self.study.trials
+        depth = len(chain.records)
+        return searches * len({one.stages[: depth + 1][-1].key for one in cohort.chains if one.state != "dropped"})
 
     def expected_cost(self) -> float:
-        """The whole study's work, if halving keeps half each time. A shared stage runs once, and drops no trial."""
+        """The whole study's work, if each cut keeps half. A shared stage runs once."""
         costs: dict[str, float] = {}
         for search in self._searches:
-            cohort, trials = search.cohorts[0], self.study.trials if search.proposer else 1
-            for stage in cohort[0].stages:
-                runs = 1 if _all_share(cohort, stage) else trials
+            chains = search.cohorts[0].chains
+            cohorts = self.study.trials / len(chains) if search.proposer else 1
+            alive = len(chains) if search.proposer else 1
+            for depth, stage in enumerate(chains[0].stages):
+                runs, done = 0.0, 0.0
+                for share in (cut.share for cut in search.cuts if cut.depth == depth):
+                    runs += cohorts * alive * (share - done)
+                    alive, done = math.ceil(alive / 2), share
+                runs = 1 if _all_share(chains, stage) else runs + cohorts * alive * (1 - done)
                 costs[stage.key] = stage.step.cost * (runs + len(search.split.seeds) - 1)
-                if runs > 1 and search.halves and not stage.step.prepares:
-                    trials = math.ceil(trials / 2)
         total = sum(costs.values())
         return total + (total / len(self._searches) if len(self.inputs.splits) > 1 else 0)
 
+    def finished_cost(self, running: Sequence[tuple[Stage, float]]) -> float:
+        """The work so far. `running` has the progress, from 0 to 1, of stages that are under way."""
+        costs, shares = {}, dict[str, float]()
+        for chain in self.chains:
+            for stage, record in zip(chain.stages, chain.progress, strict=False):
+                share = len(record.curves) / stage.step.epochs if record is chain.paused else 1
+                costs[stage.key], shares[stage.key] = stage.step.cost, max(share, shares.get(stage.key, 0))
+        for stage, share in running:
+            whole = stage.rung_of or stage.key
+            costs[whole], shares[whole] = stage.step.cost, max(share, shares.get(whole, 0))
+        return sum(costs[key] * shares[key] for key in costs)
+
+    def _first_chains(self) -> list[Chain]:
+        return [chain for search in self._searches for chain in search.cohorts[0].chains]
+
     def _open_search(self, arm: str, split: Split) -> _Search:
         space = self.study.space(arm)
-        proposer = Proposer(space, split.seeds[0], self.study.cohort) if space else None
-        search = _Search(arm, split, proposer, self.study.halving and not self.study.searches_stages(arm))
-        if search.proposer:
-            self._propose(search, search.proposer, [])
-        else:
+        search = _Search(arm, split, Proposer(space, split.seeds[0], self.study.cohort) if space else None)
+        if not search.proposer:
             search.finalists = [self._chain(search, 0, seed, {}) for seed in split.seeds]
-            search.cohorts.append(search.finalists)
+            self._open_cohort(search, search.finalists)
+            return search
+        self._propose(search, search.proposer, [])
+        # Where the list of stages is itself searched, scores come from different views and do not compare.
+        if self.study.halving and not self.study.searches_stages(arm):
+            search.cuts = place_cuts(search.cohorts[0].chains)
         return search
 
     def _propose(self, search: _Search, proposer: Proposer, last_scores: Sequence[float | None]) -> None:
-        done = sum(map(len, search.cohorts))
+        done = sum(len(cohort.chains) for cohort in search.cohorts)
         proposed = proposer.propose(min(self.study.cohort, self.study.trials - done), last_scores)
         seed = search.split.seeds[0]
-        search.cohorts.append([self._chain(search, trial, seed, values) for trial, values in enumerate(proposed, done)])
+        self._open_cohort(search, [self._chain(search, trial, seed, one) for trial, one in enumerate(proposed, done)])
+
+    def _open_cohort(self, search: _Search, chains: list[Chain]) -> None:
+        search.cohorts.append(Cohort(chains))
+        self._cohort_of |= dict.fromkeys(chains, (search, search.cohorts[-1]))
 
     def _chain(self, search: _Search, trial: int, seed: int, searched: dict[str, Any]) -> Chain:
         self.chains.append(make_chain(self.inputs, search.arm, search.split, trial, seed, searched))
@@ -117,16 +170,19 @@ class Plan:
 
     def _advance_search(self, search: _Search) -> None:
         if search.finalists is None and search.proposer:
+            number = search.ended
             # A cohort that this loop appends is visited too. An empty one marks the end of the proposals.
-            for number, cohort in enumerate(islice(search.cohorts, search.ended, None), search.ended):
-                scores = self._advance_cohort(search, cohort)
-                if cohort and cohort is search.cohorts[-1] and scores is not None:
+            while number < len(search.cohorts):
+                cohort = search.cohorts[number]
+                self._advance_cohort(cohort, search.cuts)
+                if cohort.chains and cohort is search.cohorts[-1] and (scores := self._telling_scores(search, cohort)):
                     self._propose(search, search.proposer, scores)
-                if number == search.ended and all(chain.state != "running" for chain in cohort):
+                if number == search.ended and not cohort.running:
                     search.ended += 1
+                number += 1
             if search.ended < len(search.cohorts):
                 return
-            trials = [chain for cohort in search.cohorts for chain in cohort]
+            trials = [chain for cohort in search.cohorts for chain in cohort.chains]
             search.finalists = []
             if finished := [chain for chain in trials if chain.state == "finished"]:
                 best = max(finished, key=self._score)
@@ -136,24 +192,37 @@ class Plan:
             if self._advance(chain, len(chain.stages)) and chain.state == "finished":
                 self._need(chain.test, chain)
 
-    def _advance_cohort(self, search: _Search, cohort: list[Chain]) -> list[float | None] | None:
-        """Run the cohort, halving it between stages. Gives its scores at the first cut, once they are all in."""
-        first_scores = None
-        earlier_stages = search.cohorts[0][0].stages[:-1] if search.halves else []
-        for depth in (depth for depth, stage in enumerate(earlier_stages, 1) if not stage.step.prepares):
-            if not all([self._advance(chain, depth) for chain in cohort]):  # noqa: C419 (every chain must advance)
-                return first_scores
-            scores = [chain.records[depth - 1].score if len(chain.records) >= depth else None for chain in cohort]
-            if _tells_apart(cohort, depth):
-                first_scores = first_scores or scores
-            ranked = sorted((score for score in scores if score is not None), reverse=True)
-            for chain, score in zip(cohort, scores, strict=True):
-                # Ties stay: configurations that differ only in later stages have the same score so far.
-                if score is not None and score < ranked[(len(ranked) - 1) // 2]:
-                    chain.state = "dropped"
-        if not all([self._advance(chain, len(chain.stages)) for chain in cohort]):  # noqa: C419
-            return first_scores
-        return first_scores or [self._score(chain) if chain.state == "finished" else None for chain in cohort]
+    def _advance_cohort(self, cohort: Cohort, cuts: Sequence[Cut]) -> None:
+        for cut in cuts[len(cohort.scores) :]:
+            # A failed trial still counts, so that it does not matter when it failed.
+            if sum(chain.state != "dropped" for chain in cohort.chains) < 2:
+                break
+            reached = [self._reach(chain, cut) for chain in cohort.running]
+            if not all(reached):
+                return
+            cohort.halve(cut)
+        for chain in cohort.running:
+            self._advance(chain, len(chain.stages))
+
+    def _telling_scores(self, search: _Search, cohort: Cohort) -> list[float | None] | None:
+        """For the sampler, once they are in: at the first cut that told the first cohort apart, or else at the end."""
+        telling = [number for number, scores in enumerate(search.cohorts[0].scores) if tells_apart(scores)]
+        if telling and telling[0] < len(cohort.scores):
+            return cohort.scores[telling[0]]
+        if cohort.running:
+            return None
+        return [self._score(chain) if chain.state == "finished" else None for chain in cohort.chains]
+
+    def _reach(self, chain: Chain, cut: Cut) -> bool:
+        """Whether the chain has got as far as the cut, or has failed."""
+        if cut.share == 1:
+            return self._advance(chain, cut.depth + 1)
+        if self._advance(chain, cut.depth) and chain.state == "running":
+            rung = chain.stages[cut.depth].rung(cut.share)
+            if record := self._need(rung, chain):
+                chain.paused = chain.rungs[rung.key] = record
+                return True
+        return chain.state != "running"
 
     def _advance(self, chain: Chain, depth: int) -> bool:
         """Whether the chain has got through `depth` stages, or has ended before."""
@@ -162,6 +231,7 @@ class Plan:
             if record is None:
                 return chain.state != "running"
             chain.records.append(record)
+            chain.paused = None
             if len(chain.records) == len(chain.stages):
                 chain.state = "finished"
         return True
@@ -170,11 +240,24 @@ class Plan:
         if stage.key in self.failures:
             chain.state, chain.error = "failed", self.failures[stage.key]
         elif stage.key not in self.records and (stage.key in self._missing or not self.collect(stage.key)):
-            self.wanted.setdefault(stage.key, (stage, chain))
+            sources = self._feature_stages(stage)
+            found = [self._need(source, chain) for source in sources]
+            if all(found):
+                ready = replace(stage, feature_stages=tuple(source.key for source in sources))
+                self.wanted.setdefault(stage.key, (ready, chain))
         return self.records.get(stage.key)
 
+    def _feature_stages(self, stage: Stage) -> list[Stage]:
+        """Looked up only for a stage that has to run, so a finished study needs no features."""
+        if stage.features is None or stage.extracts:
+            return []
+        name = stage.features.key, stage.features.views
+        if name not in self.feature_stages:
+            self.feature_stages[name] = feature_stages(stage.features, self.inputs.dataset.samples, self.store)
+        return self.feature_stages[name]
+
     def _score(self, chain: Chain) -> float:
-        return chain.val[self.study.method.metric]
+        return chain.val[self.study.scoring.metric]
 
     def _best_arm(self, searches: Sequence[_Search]) -> str:
         """By mean validation score. An arm that lost seeds would be flattered by the rest, so it comes last."""
@@ -221,11 +304,6 @@ class Plan:
 
 def _all_share(chains: Sequence[Chain], stage: Stage) -> bool:
     return len(chains) > 1 and all(any(own.key == stage.key for own in chain.stages) for chain in chains)
-
-
-def _tells_apart(cohort: Sequence[Chain], depth: int) -> bool:
-    """A stage that trials share gives them one score, from which the sampler learns nothing."""
-    return len({chain.stages[depth - 1].key for chain in cohort}) == len({chain.stages[-1].key for chain in cohort})
 
 
 def _finished(searches: Sequence[_Search]) -> list[Chain]:

@@ -13,7 +13,7 @@ from gbray.report.summary import Summary, figure_table
 from gbray.study.planning.chains import Chain
 from gbray.study.reporting.results import Results
 
-_TRIAL_COLUMNS = ("arm", "fold", "trial", "seed", "outcome", "val", "seconds")
+_TRIAL_COLUMNS = ("arm", "fold", "trial", "seed", "outcome", "val", "seconds", "epochs")
 
 
 def trainings(results: Results) -> dict[str, tuple[str, Figure]]:
@@ -53,7 +53,7 @@ def worst_errors(results: Results) -> list[ShownError]:
     for chain in headline:
         if own := [case for case in worst if case.seed == chain.seed and case.index in chain.split.test]:
             model = results.winner if chain is results.outcome.winner else results.model_of(chain)
-            shown |= {one.index: show_error(model, results.dataset.samples[one.index], one.verdict) for one in own}
+            shown |= {one.index: show_error(model, results.dataset.samples[one.index], one.output) for one in own}
     return [shown[case.index] for case in worst]
 
 
@@ -63,7 +63,7 @@ def illustrations(results: Results) -> dict[str, bytes]:
     for arm, chain in _best_chains(results).items():
         for stage in (stage for stage in chain.stages if stage.step.prepares):
             weights, train = results.plan.store.weights(stage.key), results.dataset.take(stage.train)
-            if (picture := results.study.method.illustrate(results.classes, weights, train)) is not None:
+            if (picture := results.study.trainer.illustrate(results.classes, weights, train)) is not None:
                 files[f"{stage.step.name}-samples-{arm}.png"] = encode_png(picture)
     return files
 
@@ -108,12 +108,13 @@ def _split_table(results: Results) -> bytes:
 def _trials(results: Results) -> list[dict[str, Any]]:
     trials = []
     for chain in (chain for chain in results.plan.chains if chain.split.test):
-        val = chain.val.get(results.study.method.metric) if chain.records else None
-        values = chain.arm, chain.split.fold, chain.trial, chain.seed, chain.state, val, round(chain.seconds, 2)
+        val = chain.val.get(results.study.scoring.metric) if chain.progress else None
+        epochs = sum(len(record.curves) for record in chain.progress)
+        values = chain.arm, chain.split.fold, chain.trial, chain.seed, chain.state, val, round(chain.seconds, 2), epochs
         trials.append(chain.searched | dict(zip(_TRIAL_COLUMNS, values, strict=True)))
     return trials
 
 
 def _best_chains(results: Results) -> dict[str, Chain]:
-    metric = results.study.method.metric
+    metric = results.study.scoring.metric
     return {arm: max(own, key=lambda one: one.val[metric]) for arm, own in results.outcome.finalists.items() if own}

@@ -1,28 +1,33 @@
 """Why a study's winner should not be put to use. No test image has a say."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
 
 from gbray.data.dataset import Sample
 from gbray.models.model import Model
-from gbray.tasks.contract import Verdict
+from gbray.tasks.outputs import Output
 
 _PREDICTED_TOGETHER = 8
+_FEWEST_NEGATIVES = 5
+"""Of images without a lesion. A sound detector may well put a box on each of fewer."""
 
 
 def find_flaws(
-    model: Model, score: float, held_out: Sequence[Sample], verdicts: Sequence[Verdict], train: Sequence[Sample]
+    model: Model, score: float, held_out: Sequence[Sample], raw: Sequence[Output], train: Sequence[Sample]
 ) -> list[str]:
-    """`verdicts` are uncalibrated and of `held_out`. They may come from the folds' models, so `model` is asked too."""
-    task, classes, flaws = model.task, model.card.classes, []
-    chance = task.chance(classes, held_out)
+    """The `raw` outputs are of `held_out`. They may come from the folds' models, so `model` is asked too."""
+    classes, flaws = model.card.classes, []
+    scoring = model.task.scoring(classes)
+    chance = scoring.chance(held_out)
     if not chance.is_beaten_by(score):
         flaws.append(
-            f"Its validation {task.metric} of {score:.3f} is no better than chance ({chance.level:.3f}), "
+            f"Its validation {scoring.metric} of {score:.3f} is no better than chance ({chance.level:.3f}), "
             "as far as the held-out data can tell."
         )
-    where, uncalled = "held-out", set(classes.names) - _called(model, verdicts)
+    labels = Counter(sample.label for sample in held_out)
+    expected = {*classes.names, *(label for label, count in labels.items() if count >= _FEWEST_NEGATIVES)}
+    where, uncalled = "held-out", expected - _called(model, raw)
     if not uncalled:
         where, uncalled = "training", _never_called(model, train)
     if uncalled:
@@ -31,11 +36,8 @@ def find_flaws(
     return flaws
 
 
-def _called(model: Model, verdicts: Sequence[Verdict]) -> set[str]:
-    called = set()
-    for verdict in map(model.decide, verdicts):
-        called |= {verdict.label, *(detection.label for detection in verdict.detections or ())}
-    return called
+def _called(model: Model, raw: Sequence[Output]) -> set[str]:
+    return set[str]().union(*(output.calibrated(model.card.calibration).called for output in raw))
 
 
 def _never_called(model: Model, samples: Sequence[Sample]) -> set[str]:

@@ -1,16 +1,13 @@
 """A concluded study's last step: its files, its registered model and its figures in MLflow."""
 
-import tempfile
 from dataclasses import replace
 
-from gbray.core import storage
-from gbray.core.errors import StudyFailedError
-from gbray.models.model import Model
+from gbray.core.errors import SetupError, StudyFailedError
+from gbray.models.folder import folder_files
 from gbray.report.files import count_table, shared_plots, shared_tables
 from gbray.report.out import write_result
 from gbray.report.page import figure_files, render
 from gbray.report.summary import Summary
-from gbray.runtime.faults import SetupError
 from gbray.study.planning.schedule import Schedule
 from gbray.study.reporting import figures, writing
 from gbray.study.reporting.results import Results
@@ -29,7 +26,8 @@ def publish(schedule: Schedule, tracker: Tracker, out: str) -> Summary:
     version = tracker.run.register(summary, results.winner, writing.as_markdown(card))
     summary = replace(summary, model_uri=f"models:/{summary.name}/{version}")
     files, shared_page = _report(results, summary, card)
-    files |= _model_files(results.winner.with_card(version=version))
+    model = results.winner.with_card(version=version)
+    files |= {f"model/{name}": content for name, content in folder_files(model.card, model.members).items()}
     if schedule.tracebacks:
         files[FAILURES] = failures_text(schedule)
     try:
@@ -43,12 +41,6 @@ def publish(schedule: Schedule, tracker: Tracker, out: str) -> Summary:
 
 def failures_text(schedule: Schedule) -> bytes:
     return "\n".join(schedule.tracebacks).encode()
-
-
-def _model_files(model: Model) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory() as scratch:
-        model.save(f"{scratch}/model")
-        return {name: storage.read(f"{scratch}/{name}") for name in storage.list_files(scratch)}
 
 
 def _report(results: Results, summary: Summary, card: dict[str, str]) -> tuple[dict[str, bytes], str]:

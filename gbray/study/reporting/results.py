@@ -19,7 +19,7 @@ from gbray.report.testing import Case, Scorer, unfamiliar_share
 from gbray.study.planning.chains import Chain
 from gbray.study.planning.plan import Outcome, Plan
 from gbray.study.reporting.flaws import find_flaws
-from gbray.tasks.contract import Verdict
+from gbray.tasks.outputs import Output
 
 _RELIABLE = 0.9
 _MOST_ARMS_IN_ALL_PAIRS = 4
@@ -30,7 +30,8 @@ class Results:
         self.plan, self.outcome, self.inputs = plan, outcome, plan.inputs
         self.study, self.dataset, self.classes = plan.study, plan.inputs.dataset, plan.inputs.classes
         tested = sorted({index for split in self.inputs.splits for index in split.test})
-        self.scorer = Scorer(self.study.method, self.classes, self.dataset, tested)
+        self.scoring = self.study.scoring(self.classes)
+        self.scorer = Scorer(self.scoring, self.dataset, tested)
         self._familiarities: dict[Split, Familiarity | None] = {}
         self._cases: dict[Chain, list[Case]] = {}
 
@@ -50,14 +51,7 @@ class Results:
             calibration, familiarity, test = self._calibration(chain), self._familiarity(chain.split), chain.split.test
             flags = familiarity.flags(self._appearances[list(test)]).tolist() if familiarity else [None] * len(test)
             self._cases[chain] = [
-                Case(
-                    index,
-                    self.study.method.decide(self.classes, calibration, raw),
-                    flag,
-                    raw,
-                    chain.seed,
-                    chain.split.fold,
-                )
+                Case(index, raw, raw.calibrated(calibration), flag, chain.seed, chain.split.fold)
                 for index, flag, raw in zip(test, flags, self._raw(chain.test.key), strict=True)
             ]
         return [case for chain in chains for case in self._cases[chain]]
@@ -66,18 +60,21 @@ class Results:
         """With an empty `model_uri`, which comes from registering the model."""
         winner, headline = self.outcome.winner, self.cases(self.outcome.headline)
         measured = {arm: self.scorer.by_seed(self.cases(own)) for arm, own in self.outcome.finalists.items()}
+        needs_region = self.winner.predictor.needs_region
         return Summary(
             name=self.study.title,
             task=self.study.task,
             run_id=run_id,
             model_uri="",
             out=out,
-            metric=self.study.method.metric,
+            metric=self.study.scoring.metric,
             positive=self.classes.positive,
             split_by="patient" if self.dataset.has_patients else "image",
             cross_validated=len(self.inputs.splits) > 1,
             sensitivity=self.study.sensitivity,
-            winner=Winner(winner.arm, winner.params.model_dump(mode="json"), winner.seed, self.outcome.val),
+            winner=Winner(
+                winner.arm, winner.params.model_dump(mode="json"), winner.seed, self.outcome.val, needs_region
+            ),
             test=self.scorer.figures(headline),
             confusion=self.scorer.confusion(headline),
             unfamiliar=unfamiliar_share(headline),
@@ -109,23 +106,23 @@ class Results:
         return self._familiarities[split]
 
     def _calibration(self, chain: Chain) -> Calibration:
-        return self.study.method.calibrate(self.classes, *self._held_out(chain), self.study.sensitivity)
+        return self.scoring.calibrate(*self._held_out(chain), self.study.sensitivity)
 
-    def _held_out(self, chain: Chain) -> tuple[list[Sample], list[Verdict]]:
-        """Its own validation verdicts. A refit has none, so it takes those of its folds."""
+    def _held_out(self, chain: Chain) -> tuple[list[Sample], list[Output]]:
+        """Its own validation outputs. A refit has none, so it takes those of its folds."""
         sources = [chain]
         if not self._raw(chain.stages[-1].key):
             sources = [one for one in self.outcome.finalists[chain.arm] if one.searched == chain.searched]
         samples = self.dataset.take(index for one in sources for index in one.split.val or one.split.train)
-        verdicts = [verdict for one in sources for verdict in self._raw(one.stages[-1].key)]
-        return samples, verdicts
+        outputs = [output for one in sources for output in self._raw(one.stages[-1].key)]
+        return samples, outputs
 
-    def _raw(self, key: str) -> list[Verdict]:
-        return [Verdict.from_json(fields) for fields in self.plan.records[key].verdicts]
+    def _raw(self, key: str) -> list[Output]:
+        return [self.scoring.output.from_json(self.classes, one) for one in self.plan.records[key].verdicts]
 
     def _comparisons(self, measured: dict[str, dict[int, Metrics]]) -> list[Comparison]:
         """Every pair of a few arms. Many are each set against the first, which keeps the correction small."""
-        metric, splits = self.study.method.metric, self.inputs.splits
+        metric, splits = self.study.scoring.metric, self.inputs.splits
         arms = {arm: {seed: own[seed][metric] for seed in own} for arm, own in measured.items() if own}
         reference = None if len(arms) <= _MOST_ARMS_IN_ALL_PAIRS else next(iter(arms))
         owners = np.array(number_patients(sample.patient for sample in self.dataset.samples))
@@ -135,7 +132,10 @@ class Results:
 
     def _arm(self, arm: str, finalists: Sequence[Chain], measured: dict[int, Metrics]) -> Arm:
         chains = [chain for chain in self.plan.chains if chain.arm == arm and chain.split.test]
-        keys = {stage.key for chain in chains for stage in chain.stages[: len(chain.records)]}
+        seconds: dict[str, float] = {}
+        for chain in chains:
+            for stage, record in zip(chain.stages, chain.progress, strict=False):
+                seconds[stage.key] = max(record.seconds, seconds.get(stage.key, 0))
         by_seed = {str(seed): plain(metrics) for seed, metrics in measured.items()}
         names = [name for name in finalists[0].val if all(name in one.val for one in finalists)] if finalists else []
         return Arm(
@@ -146,7 +146,7 @@ class Results:
                 min(one.get("precision", 0), one.get("recall", 0)) > _RELIABLE for one in by_seed.values()
             ),
             chosen=list({id(chain.split): chain.searched for chain in finalists if chain.searched}.values()),
-            compute_seconds=sum(self.plan.records[key].seconds for key in keys),
+            compute_seconds=sum(seconds.values()),
             failed=sum(chain.state == "failed" for chain in chains),
             confusion=self.scorer.confusion(self.cases(finalists)) if finalists else {},
             notes=sorted({note for chain in finalists for record in chain.records for note in record.notes}),

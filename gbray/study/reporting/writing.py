@@ -13,22 +13,24 @@ _LONGEST_DESCRIPTION = 5000
 def methods(results: Results, summary: Summary) -> str:
     study, winner = results.study, results.outcome.winner
     seeds = f"{len(study.seeds)} seeds" if len(study.seeds) > 1 else "one seed"
-    held_out = "the validation set" if study.method.trains_networks else "inner folds of the training set"
+    held_out = study.trainer.validation
     sentences = [_data(results), _design(results)]
     if len(study.arms) > 1:
         sentences.append(f"We compared {len(study.arms)} arms ({', '.join(study.arms)}) on the same splits and seeds.")
     if study.search:
         tried = max(chain.trial for chain in results.plan.chains) + 1
         halved = (
-            ", halving each cohort between stages" if any(c.state == "dropped" for c in results.plan.chains) else ""
+            ", of which the weaker half on validation was stopped at each cut"
+            if any(c.state == "dropped" for c in results.plan.chains)
+            else ""
         )
         sentences.append(
             f"For each arm, a TPE sampler tried up to {tried} settings of {', '.join(study.search)}{halved}."
         )
     sentences += [
-        f"Every choice was made on {held_out}, with {summary.metric} choosing between configurations, and only each "
-        f"arm's chosen one was tested, with {seeds}.",
-        f"The final model is {study.method.recipe(winner.params)}.",
+        f"Every choice was made on {held_out}, with {summary.metric} choosing between fully trained "
+        f"configurations, and only each arm's chosen one was tested, with {seeds}.",
+        f"The final model is {study.trainer.recipe(winner.params)}.",
         f"{_calibration(results.winner, held_out)} {_threshold_rule(results)}",
         *_pooling(results, summary),
         f"The 95% intervals are score intervals at the variance of 1,000 bootstrap draws of {summary.split_by}s"
@@ -38,7 +40,7 @@ def methods(results: Results, summary: Summary) -> str:
         corrections = ["Bonferroni's correction"] if len(summary.comparisons) > 1 else []
         corrections += ["Nadeau and Bengio's correction for overlapping splits"] if summary.cross_validated else []
         sentences.append(f"Comparisons are paired{', with ' * bool(corrections)}{' and '.join(corrections)}.")
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("gbray", *study.method.libraries))
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("gbray", *study.trainer.libraries))
     return " ".join([*sentences, f"Software: {libraries}."])
 
 
@@ -64,7 +66,7 @@ def model_card(results: Results, summary: Summary, model: Model) -> dict[str, st
     return {
         "Result": summary.verdict,
         "Intended use": "Research. This is not a medical device, and it is not for diagnosis.",
-        "Model": f"It is {results.study.method.recipe(winner.params)}. The positive class is "
+        "Model": f"It is {results.study.trainer.recipe(winner.params)}. The positive class is "
         f"'{card.classes.positive}', among {', '.join(card.classes.names)}.{region}",
         "Data": f"{_data(results)} {_design(results)}",
         "Cross-validated figures" if summary.cross_validated else "Test figures": f"{figures}.",
@@ -126,6 +128,4 @@ def _pooling(results: Results, summary: Summary) -> list[str]:
 def _threshold_rule(results: Results) -> str:
     if results.study.sensitivity:
         return f"The threshold was set for a sensitivity of {results.study.sensitivity:g} on held-out images."
-    if results.inputs.classes.negative:
-        return "The threshold for a lesion of any class is the one with the best F1 on held-out images."
-    return "The likeliest class is called."
+    return results.scoring.default_threshold

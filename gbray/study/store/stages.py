@@ -4,53 +4,75 @@ import json
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from functools import cache
-from importlib.metadata import version
-from pathlib import Path
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
-import cv2
 import safetensors.numpy
 
-import gbray
 from gbray.core import storage
+from gbray.core.errors import DamagedStageError
 from gbray.core.hashing import hash_bytes, hash_values
-from gbray.models.tasks import TASKS
-from gbray.tasks.contract import Step, Weights
+from gbray.data.dataset import Sample
+from gbray.tasks.trainer import Step
+from gbray.tasks.weights import Weights
 
 RECORD = "record.json"
+FEATURES = "features"
 _CHECKPOINTS = ("checkpoint-0", "checkpoint-1")
 _SECONDS_BEFORE_EACH_LOOK = (0, 1, 3)
-_SHARED_CODE = ("contract.py", "labels.py", "data", "evaluation", "training")
 
 
 @dataclass(frozen=True)
-class Description:
-    """What is computed once for each image, for all folds. See `Task.describe`."""
+class FeatureSet:
+    """What is computed once for each view of a sample, and shared by all trials, folds, seeds and later studies."""
 
     params: dict[str, Any]
+    views: int
     initial: str
+    code: str
 
-    @property
+    @cached_property
     def key(self) -> str:
-        return hash_values(self.params, self.initial)
+        """Without the number of views, so that asking for more computes only the new ones."""
+        return hash_values(self.params, self.initial, self.code)
+
+    def key_of(self, sample: Sample, view: int) -> str:
+        return hash_values(self.key, sample.unlabelled_key, view)
 
 
 @dataclass(frozen=True)
 class Stage:
-    """Trains on `train` and `val`, or else runs its parent's model on `test`. All three index the data set."""
+    """Trains on `train` and `val`, runs its parent's model on `test`, or `extracts` features.
+
+    All of these index the data set.
+    """
 
     key: str
     step: Step
-    seed: int
+    seed: int = 0
     initial: str = ""
     parent: str | None = None
     train: tuple[int, ...] = ()
     val: tuple[int, ...] = ()
     test: tuple[int, ...] = ()
+    extracts: tuple[tuple[int, int], ...] = ()
+    """Pairs of a sample and a view."""
     settled: dict[str, Any] = field(default_factory=dict)
-    description: Description | None = None
+    features: FeatureSet | None = None
+    feature_stages: tuple[str, ...] = ()
+    """The keys of the stages that hold its `features`."""
+    rung_of: str | None = None
+    pause_after: int | None = None
+
+    def rung(self, share: float) -> "Stage":
+        """This stage's first epochs. A rung stores their curves, and leaves the whole stage a checkpoint."""
+        epochs = max(1, round(share * self.step.epochs))
+        return replace(self, key=hash_values(self.key, epochs), rung_of=self.key, pause_after=epochs)
+
+    @property
+    def name(self) -> str:
+        return f"{self.step.name} to epoch {self.pause_after}" if self.rung_of else self.step.name
 
 
 @dataclass(frozen=True)
@@ -65,15 +87,12 @@ class Record:
     curves: list[dict[str, float]] = field(default_factory=list)
     settled: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    verdicts: list[dict[str, Any]] = field(default_factory=list)
+    verdicts: list[Any] = field(default_factory=list)
+    """Its outputs on held-out images, as they store themselves."""
     node: str = ""
     """The name of the machine that finished it."""
     resumed: bool = False
-    """Whether it went on from a checkpoint."""
-
-
-class DamagedStageError(OSError):
-    """A stage that was finished is gone or unreadable, so it has to run again."""
+    """Whether it went on from where an attempt was interrupted."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +101,7 @@ class Checkpoint:
     """Counts a stage's checkpoints, over all its attempts."""
     seconds: float
     content: bytes
+    ends_rung: bool = False
 
 
 @dataclass(frozen=True)
@@ -121,13 +141,26 @@ class StageStore:
             storage.remove(self._uri(key, attempt))
         self.drop_checkpoints(key)
 
+    def list_features(self, feature_set: str, key: str, items: list[str]) -> None:
+        """Tell later studies what a stage of features holds."""
+        storage.write(f"{self.root}/{FEATURES}/{feature_set}/{key}.json", json.dumps(items).encode())
+
+    def features_held(self, feature_set: str) -> dict[str, list[str]]:
+        """By finished stage, the keys of the samples' views in it."""
+        folder, held = f"{self.root}/{FEATURES}/{feature_set}", {}
+        for name in storage.list_files(folder):
+            with suppress(FileNotFoundError, ValueError):
+                if self._entry(key := name.removesuffix(".json")):
+                    held[key] = json.loads(storage.read(f"{folder}/{name}"))
+        return held
+
     def drop_checkpoints(self, key: str) -> None:
         for name in _CHECKPOINTS:
             storage.remove(self._uri(key, name))
 
     def save_checkpoint(self, key: str, checkpoint: Checkpoint) -> None:
         """Two files take turns, so that a half-written one leaves the one before it."""
-        body = f"{checkpoint.number} {checkpoint.seconds}\n".encode() + checkpoint.content
+        body = f"{checkpoint.number} {checkpoint.seconds} {checkpoint.ends_rung:d}\n".encode() + checkpoint.content
         name = _CHECKPOINTS[checkpoint.number % len(_CHECKPOINTS)]
         storage.write(self._uri(key, name), hash_bytes(body).encode() + b"\n" + body)
 
@@ -139,8 +172,8 @@ class StageStore:
                 checksum, _, body = storage.read(self._uri(key, name)).partition(b"\n")
                 if checksum == hash_bytes(body).encode():
                     header, _, content = body.partition(b"\n")
-                    number, seconds = header.split()
-                    found.append(Checkpoint(int(number), float(seconds), content))
+                    number, seconds, ends_rung = header.split()
+                    found.append(Checkpoint(int(number), float(seconds), content, ends_rung == b"1"))
         return max(found, key=lambda checkpoint: checkpoint.number, default=None)
 
     def _entry(self, key: str) -> dict[str, Any] | None:
@@ -158,13 +191,3 @@ class StageStore:
 
     def _uri(self, key: str, name: str) -> str:
         return f"{self.root}/stages/{key}/{name}"
-
-
-@cache
-def code_key(task: str) -> str:
-    """A hash of the code that computes a task's stages: gbray's own, and its libraries' versions."""
-    parts = [Path(gbray.__file__).with_name(name) for name in (*_SHARED_CODE, task)]
-    files = [file for part in parts for file in (sorted(part.rglob("*.py")) if part.is_dir() else [part])]
-    # Without the build's label, as in 2.9+cpu, so that a head needs no CUDA.
-    versions = [version(name).partition("+")[0] for name in ("numpy", "pillow", *TASKS[task].libraries)]
-    return hash_values([hash_bytes(file.read_bytes()) for file in files], cv2.__version__, versions)

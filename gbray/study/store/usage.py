@@ -5,12 +5,12 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from gbray.core import storage
 from gbray.core.errors import InputError, suggest
 from gbray.core.storage import FileInfo
-from gbray.core.storage import default_root as default_root
-from gbray.study.store.stages import RECORD, StageStore
+from gbray.study.store.stages import FEATURES, RECORD, StageStore
 
 DAY = 24 * 3600
 _SECONDS_BETWEEN_CLAIMS = 30
@@ -22,7 +22,7 @@ class Claim:
 
     def __init__(self, root: str, title: str, key: str) -> None:
         self.uri = f"{root}/claims/{title}/{key}.json"
-        # A resumed MIL study may not look at its features again.
+        # A resumed study may not look at its features again.
         self.keys = set(json.loads(storage.read(self.uri)) if storage.exists(self.uri) else ())
         self.written = -float("inf")
 
@@ -60,6 +60,7 @@ class StoreUsage:
                 for entry in storage.list_entries(f"{root}/claims")
                 if entry.name.endswith(".json")
             }
+            self.feature_lists = storage.list_entries(f"{root}/{FEATURES}")
         except OSError as error:
             raise InputError(f"Cannot read the store at {root}: {error}") from None
 
@@ -92,6 +93,9 @@ class StoreUsage:
             whole = sorted(entries, key=lambda entry: not entry.name.endswith(RECORD))
             for entry in whole if idle and key not in kept else self._leftovers(key):
                 files[f"{self.root}/stages/{entry.name}"] = entry.size
+        for entry in self.feature_lists:
+            if f"{self.root}/stages/{PurePosixPath(entry.name).stem}/{RECORD}" in files:
+                files[f"{self.root}/{FEATURES}/{entry.name}"] = entry.size
         return files | {f"{self.root}/claims/{claim.name}": claim.size for claim in dropped}
 
     def _claimed(self, claims: Iterable[FileInfo]) -> set[str]:

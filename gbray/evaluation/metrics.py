@@ -1,0 +1,36 @@
+"""What each metric means. Intervals, comparisons and reports ask here, and never go by a metric's name."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Denominator = Literal["patients", "cases", "controls", "pairs of a case and a control", "cases and calls"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    words: str
+    denominator: Denominator
+    """What it rests on, which says how certain it can be."""
+    unit: Literal["share", "per image"] = "share"
+    higher_is_better: bool = True
+
+
+_METRICS = {
+    "auc": Metric("area under the ROC curve", "pairs of a case and a control"),
+    "accuracy": Metric("share of calls that are right", "patients"),
+    "precision": Metric("share of findings that are right", "cases"),
+    "recall": Metric("sensitivity", "cases"),
+    "positive_recall": Metric("sensitivity for the positive class alone", "cases"),
+    "specificity": Metric("share of negatives that are called so", "controls"),
+    "f1": Metric("harmonic mean of precision and recall", "cases and calls"),
+    "brier": Metric("squared error of the probabilities", "patients", higher_is_better=False),
+    "map50": Metric("mean average precision at an IoU of 0.5", "cases"),
+    "map50_95": Metric("mean average precision at IoUs of 0.5 to 0.95", "cases"),
+    "froc": Metric("share of lesions found, over six false-alarm rates", "cases"),
+    "fp_per_image": Metric("false boxes an image", "patients", "per image", higher_is_better=False),
+}
+
+
+def describe(name: str) -> Metric:
+    """A figure by patient means what it does by image."""
+    return _METRICS[name.removeprefix("patient_")]

@@ -1,0 +1,66 @@
+"""Several members as one predictor."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gbray.data.dataset import Sample
+from gbray.data.pixels.depth import PER_FILE, Scale
+from gbray.data.pixels.scans import Scan
+from gbray.evaluation.calibration import Calibration
+from gbray.explain import ExplainOptions, Explanation
+from gbray.tasks.outputs import Output
+from gbray.tasks.predictor import Predictor
+
+
+class Ensemble(Predictor):
+    """It gives the mean of its members' outputs. Members with the same inputs share one pass of their backbone."""
+
+    def __init__(self, members: Sequence[Predictor], shares: Sequence[float] | None) -> None:
+        self.members, self.shares = members, shares
+        self.leader = members[int(np.argmax(shares)) if shares else 0]
+        self.takes_images = self.leader.takes_images
+        self.reads_regions = any(member.reads_regions for member in members)
+        self.needs_region = any(member.needs_region for member in members)
+        self._by_input = {member.input_key: member for member in reversed(members)}
+
+    def preprocess(self, image: np.ndarray, region: np.ndarray | None) -> dict[Hashable, Any]:
+        return {key: member.preprocess(image, region) for key, member in self._by_input.items()}
+
+    def forward(self, embedded: Sequence[dict[Hashable, Any]]) -> list[tuple[Any, ...]]:
+        shared = {key: member.embed([one[key] for one in embedded]) for key, member in self._by_input.items()}
+        return list(zip(*(member.forward(shared[member.input_key]) for member in self.members), strict=True))
+
+    def postprocess(self, result: tuple[Any, ...], image: np.ndarray) -> Output:
+        return self._mean([member.postprocess(own, image) for member, own in zip(self.members, result, strict=True)])
+
+    def predict_samples(self, samples: Sequence[Sample]) -> list[Output]:
+        """By each member's own rule, as one may join a patient's images."""
+        each = [member.predict_samples(samples) for member in self.members]
+        return [self._mean(outputs) for outputs in zip(*each, strict=True)]
+
+    def explain(
+        self,
+        image: np.ndarray,
+        region: np.ndarray | None,
+        output: Output,
+        calibration: Calibration,
+        options: ExplainOptions,
+    ) -> list[Explanation]:
+        remark = f"The map and its score are those of one of the model's {len(self.members)} members."
+        found = self.leader.explain(image, region, output, calibration, options)
+        return [replace(one, remarks=(*one.remarks, remark)) for one in found]
+
+    def read(self, given: bytes | np.ndarray, scale: Scale = PER_FILE) -> Scan:
+        return self.leader.read(given, scale)
+
+    def appearance(self, image: np.ndarray) -> np.ndarray:
+        return self.leader.appearance(image)
+
+    def appearances(self, samples: Sequence[Sample]) -> np.ndarray:
+        return self.leader.appearances(samples)
+
+    def _mean(self, outputs: Sequence[Output]) -> Output:
+        return type(outputs[0]).mean(outputs, self.shares)

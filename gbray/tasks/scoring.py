@@ -1,0 +1,89 @@
+"""How a task's outputs are set against the truth."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from gbray.data.dataset import Dataset, Problem, Sample
+from gbray.evaluation import Metrics, plain
+from gbray.evaluation.calibration import Calibration
+from gbray.evaluation.chance import Chance
+from gbray.evaluation.charts import Chart
+from gbray.evaluation.intervals import Resampling
+from gbray.tasks.classes import Classes
+from gbray.tasks.outputs import Output
+
+OutputT = TypeVar("OutputT", bound=Output)
+Confusion = dict[str, dict[str, dict[str, int]]]
+"""By level (`image`, `patient`), true class and predicted class."""
+
+
+class Scoring(ABC, Generic[OutputT]):
+    """`raw` outputs are uncalibrated and come from one model. `outputs` are as a user gets them, from any."""
+
+    output: type[OutputT]
+    metric: ClassVar[str]
+    """The validation metric that chooses configurations and the winner. Higher is better."""
+    default_threshold: ClassVar[str]
+    """A sentence on the threshold when no sensitivity is asked for."""
+
+    def __init__(self, classes: Classes) -> None:
+        self.classes = classes
+
+    @classmethod
+    @abstractmethod
+    def find_classes(cls, dataset: Dataset, positive: str | None) -> Classes: ...
+
+    @classmethod
+    @abstractmethod
+    def classes_in(cls, sample: Sample) -> set[str]:
+        """The classes that a model can learn from this sample."""
+
+    @abstractmethod
+    def calibrate(self, samples: Sequence[Sample], raw: Sequence[OutputT], sensitivity: float | None) -> Calibration:
+        """From held-out samples, with the threshold for the `sensitivity` if one is asked for."""
+
+    @abstractmethod
+    def chance(self, samples: Sequence[Sample]) -> Chance:
+        """Of `metric`."""
+
+    @abstractmethod
+    def rank(self, samples: Sequence[Sample], raw: Sequence[OutputT], weights: np.ndarray) -> Metrics:
+        """The metrics of how one model orders its images."""
+
+    @abstractmethod
+    def measure(self, samples: Sequence[Sample], outputs: Sequence[OutputT], weights: np.ndarray) -> Metrics:
+        """The metrics of calls and probabilities, in which models can be pooled."""
+
+    @abstractmethod
+    def confusion(self, samples: Sequence[Sample], outputs: Sequence[OutputT]) -> Confusion: ...
+
+    @abstractmethod
+    def charts(self, samples: Sequence[Sample], raw: Sequence[OutputT]) -> dict[str, Chart]:
+        """The first has a line for the positive class, by which arms are set side by side."""
+
+    @abstractmethod
+    def reliability(self, samples: Sequence[Sample], outputs: Sequence[OutputT]) -> Chart: ...
+
+    @abstractmethod
+    def errors(self, samples: Sequence[Sample], outputs: Sequence[OutputT]) -> list[float]:
+        """How bad each output is, and zero where it is right."""
+
+    def contradictions(self, samples: Sequence[Sample]) -> list[Problem]:
+        """The samples whose truth cannot be scored."""
+        return []
+
+    def why_not_by_patient(self, samples: Sequence[Sample]) -> str | None:
+        """Why figures by patient, which this scoring usually gives, would mislead on these samples."""
+        return None
+
+    def resampling(self, samples: Sequence[Sample]) -> Resampling:
+        patients, labels = [one.patient for one in samples], [one.label for one in samples]
+        return Resampling(patients, labels, self.classes.positive, self.classes.negative)
+
+    def validate(self, samples: Sequence[Sample], raw: Sequence[OutputT], calibration: Calibration) -> dict[str, float]:
+        """Every metric of one model, without intervals."""
+        once, outputs = np.ones((1, len(raw))), [output.calibrated(calibration) for output in raw]
+        return plain(self.rank(samples, raw, once) | self.measure(samples, outputs, once))
