@@ -54,12 +54,15 @@ def calls_of(ill: np.ndarray, logits: np.ndarray) -> Calls:
     return Calls(ill, (logits > 0).astype(int), expit(np.column_stack([-logits, logits])))
 
 
-def in_folds(
-    rank: Callable[[np.ndarray], Metrics], weights: np.ndarray, owner: np.ndarray, fold: np.ndarray
-) -> Metrics:
-    """As a study ranks: inside each fold, averaged by the folds' patients."""
+def in_folds(rank: Callable[[np.ndarray], Metrics], owner: np.ndarray, fold: np.ndarray) -> Metrics:
+    """As a study ranks: inside each fold, averaged by the folds' patients. `rank` gets which images are the fold's."""
     folds = [fold == one for one in np.unique(fold)]
-    return mean_over_folds([rank(weights * own) for own in folds], [len(set(owner[own])) for own in folds])
+    return mean_over_folds([rank(own) for own in folds], [len(np.unique(owner[own])) for own in folds])
+
+
+def auc_among(calls: Calls, weights: np.ndarray, rows: np.ndarray) -> Metrics:
+    among = Calls(calls.truth[rows], calls.predicted[rows], calls.probabilities[rows])
+    return {"auc": auc(among, 1, weights[:, rows])}
 
 
 def deal(owner: np.ndarray, ill: np.ndarray, folds: int) -> np.ndarray:
@@ -77,11 +80,10 @@ def classifier(area: float, random: Random, owner: np.ndarray, ill: np.ndarray, 
     images = calls_of(ill, logits)
     patients, first = by_any_image(images, owner.tolist(), 1)
 
-    def rank(weights: np.ndarray) -> Metrics:
-        return {"auc": auc(images, 1, weights), "patient_auc": auc(patients, 1, weights[:, first])}
-
     def measure(weights: np.ndarray) -> list[Metrics]:
-        metrics = in_folds(rank, weights, owner, fold)
+        metrics = in_folds(partial(auc_among, images, weights), owner, fold)
+        by_patient = in_folds(partial(auc_among, patients, weights[:, first]), owner[first], fold[first])
+        metrics["patient_auc"] = by_patient["auc"]
         if folds == 1:
             pooled = classification_metrics(patients, 1, weights[:, first])
             metrics |= classification_metrics(images, 1, weights) | {f"patient_{name}": pooled[name] for name in pooled}
@@ -104,12 +106,12 @@ def detector(random: Random, owner: np.ndarray, ill: np.ndarray, folds: int = 1)
         for rows in (best_first, best_first[: (score > 1).sum()])
     )
 
-    def rank(weights: np.ndarray) -> Metrics:
-        return {"map50": ranking_metrics(ranked, weights)["map50"]}
-
     def measure(weights: np.ndarray) -> list[Metrics]:
+        def rank(rows: np.ndarray) -> Metrics:
+            return {"map50": ranking_metrics(ranked, weights * rows)["map50"]}
+
         called = threshold_metrics(shown, weights) if folds == 1 else {}
-        return [in_folds(rank, weights, owner, deal(owner, ill, folds)) | called]
+        return [in_folds(rank, owner, deal(owner, ill, folds)) | called]
 
     return measure
 
@@ -190,8 +192,7 @@ def study(random: Random, design: str, size: int, rivals: int, area: float) -> d
         weights, fold = resampling.weights[:, rows[ever]], tested.argmax(0)[rows]
         for arm, seen in inputs.items():
             calls = calls_of(ill[rows], train_and_test(random, seen, ill, tested)[rows])
-            ranked = in_folds(lambda own, calls=calls: {"auc": auc(calls, 1, own)}, weights, owner[rows], fold)
-            aucs[arm].append(ranked["auc"])
+            aucs[arm].append(in_folds(partial(auc_among, calls, weights), owner[rows], fold)["auc"])
     families = {"same": ["same"], "rival": ["rival 0"], "several": [arm for arm in inputs if arm != "better"][1:]}
     findings = {}
     for seeds in SEED_COUNTS:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from gbray.evaluation import ratio
 from gbray.evaluation.charts import Chart
@@ -75,6 +75,7 @@ def search_plot(trials: Sequence[Mapping[str, Any]], names: Sequence[str], metri
         try:
             places: list[Any] = [float(trial[name]) for trial in own]
             axes.set_xscale("log" if own and max(places) > 8 * min(places) > 0 else "linear")
+            axes.xaxis.set_minor_formatter(NullFormatter())
         except (TypeError, ValueError):
             places = [_literal(str(trial[name]))[-24:] for trial in own]
             axes.tick_params("x", labelsize=7, rotation=20)
