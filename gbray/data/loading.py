@@ -17,7 +17,8 @@ from gbray.data.pixels.depth import PER_FILE, Levels, Scale, common_levels
 from gbray.data.source import NONE, Entry, Source
 
 _LOCAL_READERS, _S3_READERS = 4, 8
-_LEAST_SHARE_OF_SCALE = 1 / 16
+_LEAST_SHARE_OF_SCALE, _MOST_SHARE_OF_SCALE = 1 / 16, 3
+_CLIPPED = "the picture's bright parts become white on the data set's scale; export all pictures with the same depth"
 _DARK = "the picture is nearly black on the data set's scale; export all pictures with the same depth"
 
 
@@ -70,6 +71,8 @@ def _scale_remarks(files: Sequence[Opened], scale: Scale) -> list[Problem]:
             remarks.append(Problem(scaled, entry.image, entry.row, "note"))
             if isinstance(scale, Levels) and file.own_levels.white <= _LEAST_SHARE_OF_SCALE * scale.white:
                 remarks.append(Problem(_DARK, entry.image, entry.row, "warning"))
+            elif isinstance(scale, Levels) and file.own_levels.white > _MOST_SHARE_OF_SCALE * scale.white:
+                remarks.append(Problem(_CLIPPED, entry.image, entry.row, "warning"))
     return remarks
 
 

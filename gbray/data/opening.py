@@ -85,7 +85,8 @@ class Opener:
             pixels, regions = np.ascontiguousarray(scan.cut(whole)), marking.whole_regions()
             region = np.any(list(regions.values()), 0) if regions else None
             picture = hash_bytes(str(pixels.shape).encode() + pixels.tobytes())
-            first = first or picture
+            # It stands for the patient where there are no ids, so it must not move with the data set's scale.
+            first = first or (hash_bytes(content) if scan.own_levels else picture)
             if entries[0].maybe_mask and len(np.unique(pixels)) <= 2:
                 raise InputError("the picture looks like a mask of the image beside it; name it NAME_mask")
             if pixels.min() == pixels.max():

@@ -11,7 +11,7 @@ _NUMBERED = r"( ?(ids?|no\.?|nr|num|number|name|code|idx|index))?"
 _HEADINGS = {
     "label": r"labels?|class|bag ?label",
     "bag": f"bag{_NUMBERED}",
-    "patient": f"(patient|subject){_NUMBERED}",
+    "patient": f"(patient|subject|u?subj){_NUMBERED}",
     "split": "split",
     "site": "site",
 }
@@ -19,7 +19,7 @@ _LAST_RESORTS = {"label": "y", "bag": "id"}
 """These may as well be a coordinate and a row's number."""
 _THINGS = (
     "instance|inst|row|patch|tile|sample|image|frame|slide|lesion|case|study|exam|visit|group|fold|"
-    "person|participant|pat|pt|donor|animal|hospital|centre|center"
+    "patients|subjects|accession|eid|rid|person|participant|pat|pt|donor|animal|hospital|centre|center"
 )
 _IDS = "|".join([*_HEADINGS.values(), f"({_THINGS}){_NUMBERED}", r"(.* )?(u?ids?)|index|idx|mrn|pid|unnamed: \d+|"])
 _FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]0*([eE].+)?")

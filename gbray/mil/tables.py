@@ -42,8 +42,14 @@ def holds_images(data: bytes, suffix: str, image_column: str) -> bool:
     """Whether the file is a manifest, or OASBUD, rather than a table of bags."""
     if suffix == ".mat":
         return "data" in read_mat(data, ["data"])
-    top = [cell for rows in _sheets(data, suffix) for _, cells in rows[: tables.MOST_TITLE_ROWS] for cell in cells]
-    return any(tables.plain_heading(cell) == tables.plain_heading(image_column) or has_image_name(cell) for cell in top)
+    for rows in _sheets(data, suffix):
+        top = [cells for _, cells in rows[: tables.MOST_TITLE_ROWS]]
+        headings = {tables.plain_heading(cell) for cells in top for cell in cells}
+        if tables.plain_heading(image_column) in headings or any(has_image_name(one) for cells in top for one in cells):
+            return True
+        if any(names_label_and_bag(cells, Columns()) for cells in top):
+            return False
+    return False
 
 
 def read_bag_table(data: bytes, suffix: str, columns: Columns | None = None) -> BagTable:
@@ -139,7 +145,7 @@ def _read_cells(rows: _Rows, columns: Columns) -> tuple[dict[str, list[str]], np
         roles, others, ids = {"label": 0, "bag": 1}, list(range(2, len(header))), []
     texts = {role: [_text(role, cells[at], line) for line, cells in rows] for role, at in roles.items()}
     if "patient" not in roles and columns.patient.lower() != NONE:
-        for at in ids:
+        for at in (at for at in others if at in ids or not _is_number(rows[0][1][at])):
             _refuse_possible_patients(header[at], [cells[at] for _, cells in rows], texts["bag"])
     return texts, _features(rows, [at for at in others if at not in ids]), [header[at] for at in ids]
 
@@ -222,6 +228,11 @@ def _check_decimal_marks(rows: _Rows, positions: list[int]) -> None:
 def _sheets(data: bytes, suffix: str) -> list[_Rows]:
     """Those that have rows of several cells, or else all that are not blank. Blank rows are left out."""
     sheets = [[row for row in enumerate(rows, 1) if any(row[1])] for rows in tables.read_sheets(data, suffix)]
+    # A workbook leaves out the blank cells that end a row.
+    for rows in sheets if suffix.lower() == ".xlsx" else ():
+        width = max((len(cells) for _, cells in rows), default=0)
+        for _, cells in rows:
+            cells += [""] * (width - len(cells))
     return [rows for rows in sheets if rows and len(rows[-1][1]) > 1] or [rows for rows in sheets if rows]
 
 

@@ -20,7 +20,10 @@ _LOCATIONS = (
     ("model_versions", "storage_location"),
 )
 _STUDIES_LOCATIONS = """
-    SELECT artifact_location FROM experiments WHERE experiment_id IN (
+    SELECT artifact_location FROM (
+        SELECT artifact_location, experiment_id FROM experiments
+        UNION SELECT artifact_location, experiment_id FROM logged_models
+    ) WHERE experiment_id IN (
         SELECT experiment_id FROM runs JOIN tags USING (run_uuid) WHERE key = 'gbray.study'
         UNION SELECT experiment_id FROM experiment_tags WHERE key = 'mlflow.sharedViewState.trials'
     )
@@ -33,7 +36,8 @@ def relocate(database: Path) -> None:
     with closing(sqlite3.connect(database, timeout=_SECONDS_FOR_LOCK)) as connection, connection:
         # Other tools' experiments may keep their files anywhere, so only studies tell where the store was.
         locations = [location for (location,) in connection.execute(_STUDIES_LOCATIONS)]
-        old_roots = {location for location in locations if re.fullmatch("file://.*/artifacts", location)}
+        roots = (re.sub(r"/models/m-\w+/artifacts$", "", location) for location in locations)
+        old_roots = {root for root in roots if re.fullmatch("file://.*/artifacts", root)}
         for old_root in old_roots - {new_root}:
             _repoint(connection, old_root, new_root)
 
@@ -45,7 +49,9 @@ def _repoint(connection: sqlite3.Connection, old_root: str, new_root: str) -> No
                 new = new_root + old.removeprefix(old_root)
                 if (table, column) in _OWNERS_OF_FILES:
                     _fetch_if_left_behind(_path(old), _path(new))
-                connection.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (new, row))
+                # A model that cannot be fetched from here keeps its place, until someone comes who can.
+                if table in ("runs", "experiments") or _path(new).exists():
+                    connection.execute(f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (new, row))
 
 
 def _fetch_if_left_behind(old: Path, new: Path) -> None:

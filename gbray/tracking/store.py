@@ -4,14 +4,14 @@ import os
 import socket
 import sqlite3
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
 from urllib.parse import urlsplit
 
-from gbray.core import signals, storage
+from gbray.core import environment, signals, storage
 from gbray.core.errors import InputError
 from gbray.core.storage.outages import OutageError, outlast
 from gbray.tracking.relocation import relocate
@@ -23,7 +23,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _SECONDS_TO_ANSWER = 5
-_RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
 
 
 def tracking_uri() -> str:
@@ -123,18 +122,9 @@ def retry_during_outage(call: Callable[P, T]) -> Callable[P, T]:
     return retried
 
 
-@contextmanager
-def single_requests() -> Iterator[None]:
+def single_requests() -> AbstractContextManager[None]:
     """MLflow's client repeats a request whose answer was lost, and so can create a run twice. gbray repeats instead."""
-    before = os.environ.get(_RETRIES)
-    os.environ[_RETRIES] = "0"
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[_RETRIES]
-        else:
-            os.environ[_RETRIES] = before
+    return environment.variables({"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"})
 
 
 def _outage(error: BaseException | None) -> str:

@@ -60,7 +60,8 @@ def test_the_declared_depth_is_used(dicom):
 def test_one_pixel_does_not_decide_the_brightness(brightest):
     values = DIM * 2
     values[0, 0] = brightest
-    for content in (saved(values), saved(values, "TIFF", tiffinfo={281: brightest})):
+    declared = [saved(values, significant_bits=bits) for bits in (12, 16)]
+    for content in (saved(values), saved(values, "TIFF", tiffinfo={281: brightest}), *declared):
         assert np.array_equal(read_image(content), shown(values))
 
 

@@ -1,7 +1,9 @@
 """What gbray 0.1.0 stored opens whole. `write.py` made the archives in /srv/lab, so the store has also been moved."""
 
 import json
+import sqlite3
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -111,3 +113,14 @@ def test_a_study_goes_on_with_its_patients_sides_and_keeps_the_old_result(lab, r
     assert {name: (out / "earlier/1" / name).read_bytes() for name in old} == old
     assert gbray.load("mil@candidate").card.version == int(summary.model_uri.rpartition("/")[2]) >= 2
     assert gbray.load("mil").card.version == 1
+
+
+def test_a_model_that_was_out_of_reach_is_found_once_it_is_there(lab):
+    (lab / "home/artifacts/models").rename(lab / "away")
+    with pytest.raises(gbray.InputError, match="holds no gbray model"):
+        gbray.load("mil")
+    with closing(sqlite3.connect(lab / "home/mlflow.db")) as database:
+        places = database.execute("SELECT artifact_location FROM logged_models").fetchall()
+    assert all(place.startswith("file:///srv/lab/") for (place,) in places)
+    (lab / "away").rename(lab / "home/artifacts/models")
+    check_same_answers(gbray.load("mil"), lab, EXPECTED["mil"]["first_answers"])

@@ -70,7 +70,7 @@ def test_a_job_runs_a_study_on_the_gpu_and_a_failed_study_fails_its_job(
 
     done = submit("name=job", "params.curriculum=[zoom2, full]")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "1 GPUs" in done.stdout and "gbray promote job 1" in done.stdout
+    assert "1 GPUs" in done.stdout and "gbray predict job/1" in done.stdout
     assert "phantom-0" not in done.stdout, "the runtime env uploaded images"
     assert json.loads((tmp_path / "summary.json").read_text())["stages"]["run"] == 2
     failed = submit("name=failing", "params.lr=1e30")
@@ -91,7 +91,7 @@ def test_test_labels_change_neither_the_winner_nor_its_weights(joined, edit_mani
     )
     assert changed.stages["run"] == honest.stages["run"] > 0
     assert changed.winner == honest.winner
-    assert gbray.load("changed").key == gbray.load("honest").key
+    assert gbray.load("changed@candidate").key == gbray.load("honest@candidate").key
     assert changed.test["map50"] != honest.test["map50"]
 
 
@@ -104,16 +104,18 @@ def test_a_detector_is_cross_validated_refitted_and_fine_tuned(
     )
     assert folds.cross_validated and folds.stages["run"] == 3
     assert len(read_csv(tmp_path / "a/predictions.csv")) == 30
-    assert len(gbray.load("folds").card.seen.patients) == 15
+    assert len(gbray.load("folds@candidate").card.seen.patients) == 15
     client = open_client()
     studies = client.search_runs([client.get_experiment_by_name("folds").experiment_id], "tags.kind = 'study'")
     assert [run.data.metrics["test_map50"] for run in studies] == [folds.test["map50"]["value"]]
 
-    params = {"init": "folds", "epochs": 1, "lr": 1e-9}
+    params = {"init": "folds@candidate", "epochs": 1, "lr": 1e-9}
     tuned = gbray.run(task="detect", name="tuned", data=manifest, params=params, out=tmp_path / "b")
     assert tuned.winner.params["image_size"] == 64
     assert {row["split"] for row in read_csv(tmp_path / "b/split.csv") if row["patient"] < "subject-015"} == {"train"}
-    before, after = (gbray.load(name).members[0].arrays["model.1.conv.weight"] for name in ("folds", "tuned"))
+    before, after = (
+        gbray.load(f"{name}@candidate").members[0].arrays["model.1.conv.weight"] for name in ("folds", "tuned")
+    )
     assert after == pytest.approx(before, abs=1e-6)
     with pytest.raises(gbray.InputError, match="none is left to test on"):
         gbray.run(task="detect", data=first, params=params)
@@ -136,7 +138,7 @@ def test_a_classifier_with_a_gan_is_tested_on_each_sites_real_images(joined, edi
     assert (tmp_path / "out/gan-samples-mixed.png").exists()
     assert not list(home.glob("artifacts/**/*.png"))
     assert sum(
-        gbray.load("sites").predict(Path(data["root"]) / rows[0]["image"]).probabilities.values()
+        gbray.load("sites@candidate").predict(Path(data["root"]) / rows[0]["image"]).probabilities.values()
     ) == pytest.approx(1)
 
 
@@ -146,7 +148,9 @@ def test_two_ray_train_workers_give_the_update_of_one(joined, manifest, tmp_path
     def weights(name, workers, **changes):
         settings = {"resources": {"workers": workers, "gpus": 0}, "storage": tmp_path / name}
         gbray.run(task="classify", name=name, data=manifest, params=params | changes, **settings)
-        return np.concatenate([array.ravel() for _, array in sorted(gbray.load(name).members[0].arrays.items())])
+        return np.concatenate(
+            [array.ravel() for _, array in sorted(gbray.load(f"{name}@candidate").members[0].arrays.items())]
+        )
 
     start, one, two = weights("start", 1, lr=1e-12), weights("one", 1), weights("pair", 2)
     assert np.linalg.norm(one - start) > 0.01
@@ -201,4 +205,4 @@ def test_a_study_lives_on_s3(joined, s3, manifest):
         storage.write(f"{s3}/set/{file.name}", file.read_bytes())
     summary = gbray.run(task="classify", name="on-s3", data=f"{s3}/set", params=CNN, storage=f"{s3}/store")
     assert json.loads(storage.read(f"{summary.out}/summary.json"))["run_id"] == summary.run_id
-    assert gbray.load(f"{summary.out}/model").key == gbray.load("on-s3").key
+    assert gbray.load(f"{summary.out}/model").key == gbray.load("on-s3@candidate").key

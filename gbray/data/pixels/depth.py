@@ -24,7 +24,7 @@ BITS_IN_USE: Final = "bits-in-use"
 Scale = Levels | Literal["per-file", "bits-in-use"]
 """How a file that declares no depth or window is read."""
 
-_STRAY_SHARE = 0.001
+STRAY_SHARE = 0.001
 _MOST_VALUES_MEASURED = 2**20
 _WIDEST_NORMALISED_SPAN = 32
 """Floats within this are shares or z-scores, and not grey levels."""
@@ -43,7 +43,7 @@ def choose_levels(frames: Iterable[np.ndarray], scale: Scale) -> tuple[Levels | 
     if scale == BITS_IN_USE:
         return None, None
     values = np.concatenate([_thinned(frame) for frame in frames])
-    low, high = np.quantile(values.astype(float), [_STRAY_SHARE, 1 - _STRAY_SHARE], method="nearest").tolist()
+    low, high = np.quantile(values.astype(float), [STRAY_SHARE, 1 - STRAY_SHARE], method="nearest").tolist()
     own = usual_levels(low, high, values.dtype.kind in "fb")
     if not isinstance(scale, Levels):
         return own, own

@@ -9,7 +9,16 @@ from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageErr
 
 from gbray.core.errors import InputError
 from gbray.data.limits import MAX_PIXELS, check_pixels
-from gbray.data.pixels.depth import BITS_IN_USE, PER_FILE, Levels, Scale, choose_levels, levels_of_depth, to_eight_bits
+from gbray.data.pixels.depth import (
+    BITS_IN_USE,
+    PER_FILE,
+    STRAY_SHARE,
+    Levels,
+    Scale,
+    choose_levels,
+    levels_of_depth,
+    to_eight_bits,
+)
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".dcm", ".dicom", ".ima")
 
@@ -91,10 +100,10 @@ def _declared_levels(image: Image.Image, content: bytes, values: np.ndarray) -> 
         depths = [bits for bits in range(8, 16) if bits == stored or largest == 2**bits - 1]
         return levels_of_depth(depths[0]) if depths else None
     bits = _significant_bits(content)
-    if not bits:
+    if not bits or bits >= 16:
         return None
     # PNG asks writers to stretch the significant bits over all sixteen, and not all of them do.
-    is_unstretched = bits <= _MOST_UNSTRETCHED_BITS and values.max() < 2**bits
+    is_unstretched = bits <= _MOST_UNSTRETCHED_BITS and np.mean(values >= 2**bits) <= STRAY_SHARE
     return levels_of_depth(bits if is_unstretched else 16)
 
 
