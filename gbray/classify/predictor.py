@@ -13,7 +13,6 @@ from gbray.classify.network import Architecture, Classifier
 from gbray.classify.paper_cnn import MAP_START, MAP_STRIDE, PaperCNN
 from gbray.classify.preprocess import Preprocessing
 from gbray.core.options import parse
-from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions, Explanation
 from gbray.explain.gradcam import class_maps, last_feature_map, tapped
 from gbray.tasks.classes import Classes
@@ -49,12 +48,7 @@ class ClassPredictor(Predictor):
         return Labels(self.classes, result)
 
     def explain(
-        self,
-        image: np.ndarray,
-        region: np.ndarray | None,
-        output: Labels,
-        calibration: Calibration,
-        options: ExplainOptions,
+        self, image: np.ndarray, region: np.ndarray | None, output: Labels, options: ExplainOptions
     ) -> list[Explanation]:
         from gbray.explain.regions import Subject, explain
 
@@ -62,7 +56,7 @@ class ClassPredictor(Predictor):
         kind, positive = (self.classes.names.index(name) for name in (label, self.classes.positive))
 
         def log_odds(pictures: list[np.ndarray]) -> np.ndarray:
-            logits = calibration.logits(self._logits(pictures).double().cpu().numpy(), positive)
+            logits = output.calibration.logits(self._logits(pictures).double().cpu().numpy(), positive)
             return logits[:, kind] - np.logaddexp.reduce(np.delete(logits, kind, 1), 1)
 
         window = self.settings.window(image, region)

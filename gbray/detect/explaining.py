@@ -25,12 +25,7 @@ _BELOW_THRESHOLD = "This box is the best one below the threshold, so it is no de
 
 
 def explain_detections(
-    network: Any,
-    placement: Placement,
-    image: np.ndarray,
-    output: Boxes,
-    calibration: Calibration,
-    options: ExplainOptions,
+    network: Any, placement: Placement, image: np.ndarray, output: Boxes, options: ExplainOptions
 ) -> list[Explanation]:
     """With a `label`, that class is explained at each detection's place."""
     shown = output.detections[:_MOST_DETECTIONS]
@@ -38,7 +33,7 @@ def explain_detections(
     for found in shown or _best_unshown(output, options.label):
         label = options.label or found.label
         kind = output.classes.names.index(label)
-        subject = _subject(network, placement, image, found.box, label, kind, calibration)
+        subject = _subject(network, placement, image, found.box, label, kind, output.calibration)
         one = explain(subject, options)
         explanations.append(replace(one, box=found.box, remarks=one.remarks + (() if shown else (_BELOW_THRESHOLD,))))
     return explanations

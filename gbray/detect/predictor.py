@@ -11,7 +11,6 @@ from pydantic import Field
 from gbray.core.options import Options, parse
 from gbray.detect.network import Architecture, best_boxes, build_network, score_both_ways, score_cells
 from gbray.detect.views import Placement
-from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions, Explanation
 from gbray.tasks.classes import Classes
 from gbray.tasks.outputs import Boxes
@@ -59,16 +58,11 @@ class Detector(Predictor):
         return Boxes(self.classes, self._placement(image).to_source(boxes.cpu().double().numpy()))
 
     def explain(
-        self,
-        image: np.ndarray,
-        region: np.ndarray | None,
-        output: Boxes,
-        calibration: Calibration,
-        options: ExplainOptions,
+        self, image: np.ndarray, region: np.ndarray | None, output: Boxes, options: ExplainOptions
     ) -> list[Explanation]:
         from gbray.detect.explaining import explain_detections
 
-        return explain_detections(self.network, self._placement(image), image, output, calibration, options)
+        return explain_detections(self.network, self._placement(image), image, output, options)
 
     def _placement(self, image: np.ndarray) -> Placement:
         return Placement.of(image, self.settings.image_size, self.settings.resize)

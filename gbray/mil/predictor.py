@@ -11,7 +11,6 @@ from gbray.core.options import parse
 from gbray.data.dataset import Sample
 from gbray.data.pixels.depth import PER_FILE, Scale
 from gbray.data.pixels.scans import Scan
-from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions, Explanation
 from gbray.mil.explaining import explain_patches
 from gbray.mil.instances import BagMaker
@@ -78,12 +77,7 @@ class BagPredictor(Predictor):
         return Labels(self.classes, result)
 
     def explain(
-        self,
-        image: np.ndarray,
-        region: np.ndarray | None,
-        output: Labels,
-        calibration: Calibration,
-        options: ExplainOptions,
+        self, image: np.ndarray, region: np.ndarray | None, output: Labels, options: ExplainOptions
     ) -> list[Explanation]:
         if not self.takes_images:
             raise InputError("this model takes feature vectors, so there is no image to draw a map on")
@@ -93,7 +87,7 @@ class BagPredictor(Predictor):
 
         def log_odds(kept: list[np.ndarray]) -> np.ndarray:
             raw = self.method.decision_function([bag[rows] for rows in kept])
-            return sign * (calibration.slope * raw + calibration.intercept)
+            return sign * (output.calibration.slope * raw + output.calibration.intercept)
 
         boxes = np.hstack([corners, corners + self.settings.patch_size])
         scores = sign * self.method.instance_scores([bag])[0]

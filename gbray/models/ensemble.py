@@ -9,7 +9,6 @@ import numpy as np
 from gbray.data.dataset import Sample
 from gbray.data.pixels.depth import PER_FILE, Scale
 from gbray.data.pixels.scans import Scan
-from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions, Explanation
 from gbray.tasks.outputs import Output
 from gbray.tasks.predictor import Predictor
@@ -42,15 +41,10 @@ class Ensemble(Predictor):
         return [self._mean(outputs) for outputs in zip(*each, strict=True)]
 
     def explain(
-        self,
-        image: np.ndarray,
-        region: np.ndarray | None,
-        output: Output,
-        calibration: Calibration,
-        options: ExplainOptions,
+        self, image: np.ndarray, region: np.ndarray | None, output: Output, options: ExplainOptions
     ) -> list[Explanation]:
         remark = f"The map and its score are those of one of the model's {len(self.members)} members."
-        found = self.leader.explain(image, region, output, calibration, options)
+        found = self.leader.explain(image, region, output, options)
         return [replace(one, remarks=(*one.remarks, remark)) for one in found]
 
     def read(self, given: bytes | np.ndarray, scale: Scale = PER_FILE) -> Scan:

@@ -129,7 +129,7 @@ class Model:
         whole, best = outputs[0].of_clip(outputs)
         index = best if asked.frame is None else asked.frame
         asked, pixels = asked.model_copy(update={"label": asked.label or whole.label_to_explain}), scan.frames[index]
-        found = self.predictor.explain(scan.cut(pixels), region, outputs[index], self.card.calibration, asked)
+        found = self.predictor.explain(scan.cut(pixels), region, outputs[index], asked)
         explanations = [explanation.moved(*scan.window[:2]) for explanation in found]
         return Explained(
             self.answer(scan, judged), explanations, asked.alpha, index if len(judged) > 1 else None, pixels

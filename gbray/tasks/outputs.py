@@ -15,6 +15,7 @@ from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.detection import fuse_boxes, merge_classes
 from gbray.tasks.classes import Classes
 
+UNCALIBRATED = Calibration()
 Colour = tuple[int, int, int]
 
 
@@ -29,7 +30,8 @@ class Detection:
 class Output(ABC):
     classes: Classes
     values: np.ndarray
-    threshold: float | None = None
+    calibration: Calibration = UNCALIBRATED
+    """What has been applied to the values, with the threshold."""
 
     details: ClassVar[tuple[str, ...]] = ()
     """The attributes that a prediction has beside `label` and `probabilities`."""
@@ -87,7 +89,7 @@ class Output(ABC):
 
     @property
     def _least_score(self) -> float:
-        return 0.5 if self.threshold is None else self.threshold
+        return 0.5 if self.calibration.threshold is None else self.calibration.threshold
 
 
 class Labels(Output):
@@ -97,7 +99,7 @@ class Labels(Output):
     def label(self) -> str:
         """The positive class from the threshold upwards, else the likeliest of the others."""
         by_name, positive = self.probabilities, self.classes.positive
-        if self.threshold is not None and by_name.pop(positive) >= self.threshold:
+        if self.calibration.threshold is not None and by_name.pop(positive) >= self.calibration.threshold:
             return positive
         return max(by_name, key=by_name.__getitem__)
 
@@ -111,7 +113,7 @@ class Labels(Output):
 
     def calibrated(self, calibration: Calibration) -> Self:
         (values,) = calibration.probabilities(self.values[None], self.classes.positive_index)
-        return replace(self, values=values, threshold=calibration.threshold)
+        return replace(self, values=values, calibration=calibration)
 
     @classmethod
     def of_clip(cls, frames: Sequence[Self]) -> tuple[Self, int]:
@@ -164,7 +166,7 @@ class Boxes(Output):
     def calibrated(self, calibration: Calibration) -> Self:
         values = self.values.copy()
         values[:, 4] = calibration.scores(values[:, 4])
-        return replace(self, values=values, threshold=calibration.threshold)
+        return replace(self, values=values, calibration=calibration)
 
     @classmethod
     def mean(cls, outputs: Sequence[Self], shares: Sequence[float] | None = None) -> Self:
@@ -212,7 +214,7 @@ class Masks(Output):
 
     def calibrated(self, calibration: Calibration) -> Self:
         values = calibration.scores(self.values.ravel()).reshape(self.values.shape)
-        return replace(self, values=values, threshold=calibration.threshold)
+        return replace(self, values=values, calibration=calibration)
 
     def moved(self, x: int, y: int) -> Self:
         return replace(self, values=np.pad(self.values, ((0, 0), (y, 0), (x, 0))))

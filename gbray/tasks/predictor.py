@@ -11,7 +11,6 @@ from gbray.data.dataset import Sample, decode
 from gbray.data.pixels.depth import PER_FILE, Scale
 from gbray.data.pixels.images import as_pixels
 from gbray.data.pixels.scans import Scan, read_scan
-from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.familiarity import appearance
 from gbray.explain import ExplainOptions, Explanation
 from gbray.tasks.outputs import Output
@@ -43,12 +42,7 @@ class Predictor(ABC):
 
     @abstractmethod
     def explain(
-        self,
-        image: np.ndarray,
-        region: np.ndarray | None,
-        output: Any,
-        calibration: Calibration,
-        options: ExplainOptions,
+        self, image: np.ndarray, region: np.ndarray | None, output: Any, options: ExplainOptions
     ) -> list[Explanation]:
         """Of the calibrated `output` on this image."""
 

@@ -72,8 +72,8 @@ def test_heads_without_suppression_are_explained_too(model):
     classes = Classes(names=("a", "b"), positive="b", negative="clear")
     detector = Detector(classes, Weights(settings, to_arrays(network.state_dict())))
     image = np.random.default_rng(0).integers(0, 256, (96, 128), np.uint8)
-    verdict = replace(detector.predict([image], [None])[0], threshold=1.1)
-    (one,) = detector.explain(image, None, verdict, Calibration(), ExplainOptions(method="gradcam"))
+    verdict = replace(detector.predict([image], [None])[0], calibration=Calibration(threshold=1))
+    (one,) = detector.explain(image, None, verdict, ExplainOptions(method="gradcam"))
     assert one.heat(image.shape).max() > 0 and one.box == pytest.approx(verdict.values[0, :4], abs=0.01)
     assert one.faithfulness.score > 0
 
