@@ -12,6 +12,7 @@ import yaml
 import gbray
 from gbray.core import storage
 from gbray.data.tables import to_csv
+from gbray.tracking.registry import promote
 
 from .lab import BUCKET, WORKERS
 from .machines import ADDRESSES, REPOSITORY, until
@@ -129,7 +130,7 @@ def test_a_study_gets_its_share_of_a_full_cluster_and_a_stopped_one_resumes(lab,
 def test_two_studies_share_the_same_stages(cluster, bags):
     assert not any("Attempt failed" in log for log in bags)
     assert cluster.summary("bags")["test"] == cluster.summary("same-bags")["test"]
-    assert gbray.load("bags").key == gbray.load("same-bags").key
+    assert gbray.load("bags@candidate").key == gbray.load("same-bags@candidate").key
     claims = f"{BUCKET}/store/claims/bags"
     keys = {key for name in storage.list_files(claims) for key in json.loads(storage.read(f"{claims}/{name}"))}
     files = [name for name in storage.list_files(f"{BUCKET}/store/stages") if "safetensors" in name]
@@ -163,6 +164,9 @@ def test_a_deployment_that_other_machines_could_reach_is_refused_without_a_key(l
 
 
 def test_a_deployed_server_explains_the_model_of_each_task(lab, detector, classifier, bags, manifest):
+    # Trained so briefly, a model may be at chance, and is then no champion until it is promoted.
+    for name in ("breast-lesions", "classifier", "bags"):
+        promote(name, 1)
     shutil.copy(REPOSITORY / "serve/config.yaml", lab.laptop.home)
     lab.on_laptop("serve", "deploy", "config.yaml").finish()
     key = {"Authorization": f"Bearer {lab.settings['GBRAY_API_KEY']}"}
