@@ -83,7 +83,7 @@ def _differences(arm: Mapping[int, np.ndarray], other: Mapping[int, np.ndarray])
 def _noise(gaps: np.ndarray, patients: int, support: float, training_share: float | None) -> Noise:
     noise = Noise.of(gaps, patients)
     # Nadeau and Bengio's term: patients who test one split train the others, which resampling the tests cannot see.
-    overlap = noise.shared / training_share if training_share else 0
+    overlap = noise.resampled / training_share if training_share else 0
     # A few patients can all agree by chance, and then the draws do not vary.
     least = (_UNSEEN_DISAGREEMENTS / support + gaps[:, 0].mean() ** 2) / support
     return replace(noise, shared=noise.shared + overlap, resampled=max(noise.resampled + overlap, float(least)))

@@ -51,7 +51,7 @@ def connected() -> Iterator[None]:
         yield
         return
     variables = {name: value for name, value in ALLOCATOR_SETTINGS.items() if name not in os.environ}
-    variables |= environment.limit_spinning()
+    variables |= {name: os.environ[name] for name in environment.limit_spinning() if name in os.environ}
     stack = ExitStack()
     try:
         with signals.deferred():

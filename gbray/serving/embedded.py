@@ -14,6 +14,7 @@ _SETTINGS = {
     "RAY_ADDRESS": "",
     # Idle threads would otherwise spin on the cores that the other deployments need.
     "OMP_WAIT_POLICY": "PASSIVE",
+    "GOMP_SPINCOUNT": "0",
     # Fewer hops between threads and processes for each request.
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
     "RAY_SERVE_ENABLE_DIRECT_INGRESS": "1",
