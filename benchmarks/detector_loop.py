@@ -44,9 +44,9 @@ class GreyPaddedDetector(Detector):
 class Problem:
     """A seed's split and initial weights."""
 
-    def __init__(self, seed: int, epochs: int) -> None:
+    def __init__(self, seed: int, epochs: int, image_size: int = IMAGE_SIZE) -> None:
         study = parse_study(breast_study())
-        self.task, self.params = DETECT, DetectParams(image_size=IMAGE_SIZE, epochs=epochs, freeze=0)
+        self.task, self.params = DETECT, DetectParams(image_size=image_size, epochs=epochs, freeze=0)
         dataset = self.task.load(study.data)
         split = Splitter(dataset, SplitOptions(seed=seed), {}).draw([seed])[0]
         self.train, self.val, self.test = (dataset.take(side) for side in (split.train, split.val, split.test))
@@ -58,8 +58,10 @@ class Problem:
         self.initial = Weights(pretrained.settings, to_arrays(self.network.state_dict()))
 
     def test_map50(self, arrays: Any, stock: bool = False) -> float:
-        settings = self.initial.settings | self.params.model_dump(include=set(Settings.model_fields))
-        detector = (GreyPaddedDetector if stock else Detector)(self.classes, Weights(settings, arrays))
+        settings = self.initial.settings | self.params.model_dump(include=set(Settings.model_fields) - {"colour"})
+        return self.score((GreyPaddedDetector if stock else Detector)(self.classes, Weights(settings, arrays)))
+
+    def score(self, detector: Detector) -> float:
         found, once = detector.predict_samples(self.test), np.ones((1, len(self.test)))
         return float(self.task.scoring(self.classes).rank(self.test, found, once)["map50"][0])
 

@@ -1,6 +1,7 @@
 """The hybrid explanation of the paper's CNN against `lime` with its defaults plus pytorch-grad-cam.
 
-It also times the default models' explanations. The deletion score is the mean fall in the explained probability as
+`lime` also runs with as few passes as ours. It times the default models' predictions and explanations too.
+ The deletion score is the mean fall in the explained probability as
 each picture's hottest pixels go, over the same numbers of pixels for both, and with two ways of removing them.
 """
 
@@ -18,6 +19,7 @@ from benchmarks.common import data_folder, in_fresh_process, meets, parse_argume
 from benchmarks.models import images_of, model_folder
 from gbray.data.pixels.images import read_image
 
+PASSES = {"its 1,000 passes": 1000, "our 81 passes": 81}
 FILLS = {
     "mean": lambda picture: np.full_like(picture, round(picture.mean())),
     "blur": lambda picture: cv2.GaussianBlur(picture, (0, 0), 12),
@@ -40,12 +42,15 @@ def probabilities(model, pictures):
         )
 
 
+def mask_of(name, path):
+    return data_folder("gallbladder-vascularity") / "masks" / f"{path.stem}.png" if name == "mil" else None
+
+
 def ours(name, count, side="test", folder=None):
     model, paths, seconds, maps = gbray.load(model_folder(name)), images_of(name, count, side), [], []
     for path in [paths[0], *paths]:
-        mask = data_folder("gallbladder-vascularity") / "masks" / f"{path.stem}.png" if name == "mil" else None
         started = time.perf_counter()
-        explained = model.explain(path, mask)
+        explained = model.explain(path, mask_of(name, path))
         explained.png()
         seconds.append(time.perf_counter() - started)
         maps += [one.strength for one in explained.explanations[:1]]
@@ -54,7 +59,16 @@ def ours(name, count, side="test", folder=None):
     return seconds[1:]
 
 
-def peer(count, side, folder):
+def predictions(name, count):
+    model, paths, seconds = gbray.load(model_folder(name)), images_of(name, count), []
+    for path in [paths[0], *paths]:
+        started = time.perf_counter()
+        model.predict(path, mask_of(name, path))
+        seconds.append(time.perf_counter() - started)
+    return seconds[1:]
+
+
+def peer(count, side, folder, passes):
     from lime.lime_image import LimeImageExplainer
     from pytorch_grad_cam import GradCAM
     from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
@@ -69,11 +83,11 @@ def peer(count, side, folder):
             # The first class's logit is a constant zero, so its score is the second's, negated.
             cam = grad_cam(inputs, [lambda logits, kind=kind: ClassifierOutputTarget(1)(logits) * (2 * kind - 1)])[0]
         found = LimeImageExplainer(random_state=0).explain_instance(
-            picture, lambda batch: probabilities(model, batch[..., 0])
+            picture, lambda batch: probabilities(model, batch[..., 0]), num_samples=passes
         )
         maps.append((cam + 1e-6) * found.get_image_and_mask(kind)[1])
         seconds.append(time.perf_counter() - started)
-    np.save(f"{folder}/peer", maps)
+    np.save(f"{folder}/peer-{passes}", maps)
     return seconds
 
 
@@ -89,25 +103,33 @@ def deletion(model, path, heats, fill):
     return scores
 
 
-def main(side="test"):
-    short = parse_arguments(__doc__).short
-    count, model = 3 if short else 60, gbray.load(model_folder("paper-cnn"))
+def against_lime(count, side, short):
+    model, paths, met = gbray.load(model_folder("paper-cnn")), images_of("paper-cnn", count, side), []
     with tempfile.TemporaryDirectory() as folder:
         shared = {"allocator": False, "count": count, "side": side, "folder": folder}
         own = fmean(in_fresh_process(__spec__.name, "ours", name="paper-cnn", **shared))
-        theirs = fmean(in_fresh_process(__spec__.name, "peer", **shared))
-        heats = list(zip(np.load(f"{folder}/ours.npy"), np.load(f"{folder}/peer.npy"), strict=True))
-    print(f"The paper's CNN: {own:.3f} s against {theirs:.2f} s. Marked: {np.mean(np.array(heats) > 0, (0, 2, 3))}")
-    met = [meets("Speed ratio", theirs / own, 20)]
-    paths = images_of("paper-cnn", count, side)
-    for name, fill in () if short else FILLS.items():
-        scores = np.array([deletion(model, *pair, fill) for pair in zip(paths, heats, strict=True)])
-        error = np.diff(scores).std(ddof=1) / count**0.5
-        print(f"Deletion by {name}: {scores[:, 0].mean():.3f} against {scores[:, 1].mean():.3f} (SE {error:.3f})")
-        met.append(meets("  Difference", -np.diff(scores).mean(), 0))
-    for name in ("classifier", "detector", "mil"):
-        seconds = in_fresh_process(__spec__.name, "ours", allocator=False, name=name, count=min(count, 8))
-        print(f"The default {name}: {median(seconds):.2f} s at the median, {max(seconds):.2f} s at most")
+        for title, passes in PASSES.items():
+            theirs = fmean(in_fresh_process(__spec__.name, "peer", passes=passes, **shared))
+            print(f"The paper's CNN: {own:.3f} s against {theirs:.2f} s with {title}")
+            met.append(meets("Speed ratio", theirs / own, 20 if passes == max(PASSES.values()) else 2))
+            heats = list(zip(np.load(f"{folder}/ours.npy"), np.load(f"{folder}/peer-{passes}.npy"), strict=True))
+            for name, fill in () if short else FILLS.items():
+                scores = np.array([deletion(model, *pair, fill) for pair in zip(paths, heats, strict=True)])
+                (mine, others), error = scores.mean(0), np.diff(scores).std(ddof=1) / count**0.5
+                print(f"Deletion by {name}: {mine:.3f} against {others:.3f} (SE {error:.3f})")
+                met.append(meets("  Difference", mine - others, 0))
+    return met
+
+
+def main(side="test"):
+    short = parse_arguments(__doc__).short
+    met = against_lime(3 if short else 60, side, short)
+    for name in ("classifier", "busi-classifier", "detector", "mil"):
+        for function, limit in (("predictions", 0.15), ("ours", 2)):
+            seconds = in_fresh_process(__spec__.name, function, allocator=False, name=name, count=3 if short else 12)
+            what = "explains" if function == "ours" else "predicts"
+            print(f"The default {name} {what} in {median(seconds):.3f} s at the median, {max(seconds):.3f} s at most")
+            met.append(meets(f"  Seconds under {limit}", limit - median(seconds), 0))
     sys.exit(not all(met))
 
 

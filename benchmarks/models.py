@@ -6,13 +6,16 @@ import sys
 from pathlib import Path
 
 from benchmarks.common import BIN, BUILD, ROOT, data_folder
+from gbray.data.tables import to_csv
 
 _PAPER_CNN = ["params.model=paper-cnn", "params.image_size=224", "params.epochs=6", "params.lr=0.001"]
-_DETECTOR = [ROOT / "jobs/breast-lesions-usg.yaml", "params.epochs=20"]
+_DETECTOR = [ROOT / "jobs/breast-lesions-usg.yaml"]
 _RECIPES = {
     "paper-cnn": ("gallbladder-ultrasound", ".", ["task=classify", *_PAPER_CNN]),
+    "convnext": ("gallbladder-ultrasound", ".", ["task=classify", "ensemble=false"]),
     "classifier": ("gallbladder-ultrasound", ".", ["task=classify"]),
     "busi-classifier": ("busi", ".", ["task=classify", "data.patient=none", "params.crop=false"]),
+    "busi-unmasked": ("busi", ".", ["task=classify", "data.patient=none"]),
     "detector": ("breast-lesions-usg", "BrEaST-Lesions_USG-images_and_masks", _DETECTOR),
     "mil": ("gallbladder-vascularity", ".", ["task=mil"]),
 }
@@ -21,9 +24,18 @@ _RECIPES = {
 def model_folder(name: str) -> Path:
     (data, _, arguments), out = _RECIPES[name], BUILD / name
     if not (out / "summary.json").exists():
-        study = [*arguments, f"data={data_folder(data)}", f"name=benchmark-{name}", "--out", out]
+        source = _without_masks(data_folder(data)) if name.endswith("unmasked") else [f"data={data_folder(data)}"]
+        study = [*arguments, *source, f"name=benchmark-{name}", "--out", out]
         subprocess.run([BIN / "gbray", "run", *study], check=True, stdout=sys.stderr)
     return out / "model"
+
+
+def _without_masks(folder: Path) -> list[str]:
+    rows = [(file.relative_to(folder), file.parent.name) for file in folder.glob("*/*.png") if "_mask" not in file.name]
+    manifest = BUILD / "unmasked/manifest.csv"
+    manifest.parent.mkdir(parents=True, exist_ok=True)
+    manifest.write_bytes(to_csv(["image", "label"], rows))
+    return [f"data={manifest}", f"data.root={folder}"]
 
 
 def images_of(name: str, count: int | None = None, side: str = "test") -> list[Path]:

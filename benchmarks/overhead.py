@@ -31,7 +31,7 @@ def run_bare(study):
     train, val, parent = inputs.dataset.take(split.train), inputs.dataset.take(split.val), None
     task.warm_up()
     started = time.time()
-    for step in task.steps(inputs.params_of(arm, {})):
+    for step in task.steps(inputs.params_of(arm, {}, inputs.splits[0])):
         parent = task.fit(Job(step, split.seeds[0], inputs.classes, train, val, initial, parent)).weights
     return time.time() - started
 

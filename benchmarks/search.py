@@ -22,20 +22,21 @@ from benchmarks.detector_loop import IMAGE_SIZE, Problem
 from benchmarks.search_peer import EPOCHS, SPACE, TRIALS, run_stock
 from benchmarks.studies import run_study
 from gbray.core.hashing import hash_values
-from gbray.study.store.code import code_key
 from gbray.tracking.store import open_client
 
 TARGET, LARGEST_LOSS = 2, 0.02
 SOURCES = {
     "gbray": ("gbray/**/*.py", "benchmarks/search.py"),
-    "stock": ("benchmarks/search_peer.py", "benchmarks/detector_loop*.py"),
+    "stock": ("benchmarks/search_peer.py", "benchmarks/detector_loop*.py", "gbray/detect/network.py"),
 }
 
 
-def run_ours(seed, device, scratch):
+def run_ours(seed, device, scratch, image_size):
     """The seconds; each model's time, validation mAP50 and name; a function from that to its weights; the work."""
     search = {name: {"loguniform": list(ends)} for name, ends in SPACE.items()}
-    study = breast_study(params={"image_size": IMAGE_SIZE, "epochs": EPOCHS}, search=search, trials=TRIALS)
+    study = breast_study(
+        params={"image_size": image_size, "colour": True, "epochs": EPOCHS}, search=search, trials=TRIALS
+    )
     study |= {"seeds": [seed], "split": {"seed": seed}, "storage": str(scratch)}
     os.environ |= {"GBRAY_HOME": str(scratch), "MLFLOW_TRACKING_URI": ""}
     open_client()  # A machine makes MLflow's tables once.
@@ -49,14 +50,15 @@ def run_ours(seed, device, scratch):
     return seconds, models, lambda key: plan.store.weights(key).arrays, work
 
 
-def measure(side, seed, device):
+def measure(side, seed, device, image_size=IMAGE_SIZE):
     sources = [file.read_text() for pattern in SOURCES[side] for file in sorted(ROOT.glob(pattern))]
-    code = hash_values(sources, code_key("detect"), version("ray"), CORES)[:12]
+    code = hash_values(sources, version("ray"), version("ultralytics"), CORES, image_size)[:12]
     file = BUILD / "search" / f"{side}-{device}-{seed}-{code}.json"
     if not file.exists():
         with tempfile.TemporaryDirectory() as scratch:
-            seconds, models, arrays, work = {"gbray": run_ours, "stock": run_stock}[side](seed, device, Path(scratch))
-            problem, curve, best = Problem(seed, 1), [(0, 0, 0)], -1
+            run = {"gbray": run_ours, "stock": run_stock}[side]
+            seconds, models, arrays, work = run(seed, device, Path(scratch), image_size)
+            problem, curve, best = Problem(seed, 1, image_size), [(0, 0, 0)], -1
             for moment, val, model in sorted(models):
                 if val > best:
                     best = val

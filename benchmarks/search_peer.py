@@ -27,11 +27,11 @@ SPACE = {"lr": (3e-4, 5e-3), "weight_decay": (5e-4, 0.1)}
 FROZEN = [f"0.backbone.{name}" for name in ("conv_stem", "bn1", "blocks.0", "blocks.1")]
 
 
-def run_stock(seed, device, scratch):
-    problem = Problem(seed, 1)
+def run_stock(seed, device, scratch, image_size):
+    problem = Problem(seed, 1, image_size)
     write_yolo_tree(problem, scratch / "data")
     torch.save(problem.network, scratch / "initial.pt")
-    given, started = json.dumps([str(scratch), seed, device]), time.time()
+    given, started = json.dumps([str(scratch), seed, device, image_size]), time.time()
     subprocess.run([sys.executable, "-m", __name__, given], env=plain_environment(device), cwd=ROOT, check=True)
     seconds = time.time() - started
     trials = [[json.loads(line) for line in file.read_text().splitlines()] for file in scratch.glob("*.jsonl")]
@@ -40,7 +40,7 @@ def run_stock(seed, device, scratch):
     return seconds, models, lambda file: to_arrays(torch.load(file, "cpu")), work
 
 
-def trial(config, scratch, seed, device):
+def trial(config, scratch, seed, device, image_size):
     from ray import tune
 
     name, best, last = f"{scratch}/{tune.get_context().get_trial_id()}", -1, time.time()
@@ -63,7 +63,12 @@ def trial(config, scratch, seed, device):
         shutil.copytree(f"{scratch}/data", f"{own}/data", copy_function=os.link)
         settings = {"epochs": EPOCHS, "seed": seed, "device": 0 if device == "cuda" else "cpu", "freeze": FROZEN}
         settings |= {"optimizer": "AdamW", "lr0": config["lr"], "weight_decay": config["weight_decay"]}
-        settings |= {"momentum": 0.9, "warmup_bias_lr": 0, "amp": "bf16" if device == "cuda" else False}
+        settings |= {
+            "imgsz": image_size,
+            "momentum": 0.9,
+            "warmup_bias_lr": 0,
+            "amp": "bf16" if device == "cuda" else False,
+        }
         network = torch.load(f"{scratch}/initial.pt", weights_only=False)
         trainer = stock_trainer(network, Path(own, "data"), max(1, CORES // AT_ONCE), **settings)
         trainer.save_model = lambda: None
@@ -71,7 +76,7 @@ def trial(config, scratch, seed, device):
         trainer.train()
 
 
-def search(scratch, seed, device):
+def search(scratch, seed, device, image_size):
     from ray import tune
     from ray.tune.schedulers import ASHAScheduler
     from ray.tune.search.optuna import OptunaSearch
@@ -81,7 +86,7 @@ def search(scratch, seed, device):
     resources = {"cpu": CORES / AT_ONCE, "gpu": (device == "cuda") / AT_ONCE}
     with connected():  # On loopback, and with gbray's allocator settings for its workers too.
         found = tune.Tuner(
-            tune.with_resources(lambda config: trial(config, scratch, seed, device), resources),
+            tune.with_resources(lambda config: trial(config, scratch, seed, device, image_size), resources),
             param_space={name: tune.loguniform(*ends) for name, ends in SPACE.items()},
             tune_config=tune.TuneConfig(
                 metric="map50",

@@ -1,4 +1,4 @@
-"""`gbray serve` against `mlflow models serve` with the default classifier's network, and beside explanations.
+"""`gbray serve` against `mlflow models serve` with the classifier's convnext_atto, and beside explanations.
 
 Callers send their next request as soon as the last is answered, from this process, on the same cores.
 """
@@ -34,10 +34,10 @@ async def measure(title, url, bodies, seconds, beside=None):
 
 
 def ours(files, seconds):
-    register("classifier")
+    register("convnext")
     bodies = [encode_multipart_formdata({"image": ("image", content)}) for content in files]
     with server([BIN / "gbray", "serve"], "/healthz") as (url, _):
-        predict, explain = (f"{url}/v1/models/classifier/{action}" for action in ("predict", "explain"))
+        predict, explain = (f"{url}/v1/models/convnext/{action}" for action in ("predict", "explain"))
         alone = asyncio.run(measure("gbray", predict, bodies, seconds))
         return alone, asyncio.run(measure("gbray beside explanations", predict, bodies, seconds, explain))
 
@@ -68,7 +68,7 @@ def peers(folder, files, seconds):
 
 def main():
     seconds = 3 if parse_arguments(__doc__).short else 8
-    files = [path.read_bytes() for path in images_of("classifier", 64)]
+    files = [path.read_bytes() for path in images_of("convnext", 64)]
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"GBRAY_HOME": folder, "MLFLOW_TRACKING_URI": "", "GBRAY_API_KEY": ""}
         (alone, beside), theirs = ours(files, seconds), peers(folder, files, seconds)

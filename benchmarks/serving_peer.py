@@ -1,4 +1,4 @@
-"""The default classifier's network as plain PyTorch in MLflow, in two forms."""
+"""The classifier's convnext_atto as plain PyTorch in MLflow, in two forms."""
 
 import base64
 
@@ -29,7 +29,7 @@ class FromFiles(mlflow.pyfunc.PythonModel):
 
 
 def save(folder):
-    predictor = gbray.load(model_folder("classifier")).predictor
+    predictor = gbray.load(model_folder("convnext")).predictor
     network, side = predictor.network, predictor.settings.image_size
     signature = mlflow.models.infer_signature(np.zeros((1, 1, side, side), np.float32))
     options = {"serialization_format": "pickle", "pip_requirements": []}

@@ -1,4 +1,4 @@
-"""A wide search on gallbladder ultrasound whose labels are shuffled between patients must report chance."""
+"""On gallbladder ultrasound with labels shuffled between patients, a search and an ensemble must report chance."""
 
 import csv
 import os
@@ -34,9 +34,12 @@ def main():
         Path(folder, "shuffled.csv").write_bytes(to_csv(["image", "label", "patient"], shuffled))
         params = {"model": "mobilenetv3_small_100", "image_size": 64, "epochs": 3}
         data = {"path": f"{folder}/shuffled.csv", "root": str(root)}
-        summary = gbray.run(task="classify", data=data, params=params, search=SEARCH, trials=trials)
-    print(f"The best of {trials} trials has a validation AUC of {summary.winner.val:.3f}. {summary.verdict}")
-    sys.exit(not summary.test["auc"]["low"] <= 0.5 <= summary.test["auc"]["high"])
+        studies = {f"{trials} trials": {"params": params, "search": SEARCH, "trials": trials}}
+        studies["time_limit=90s"] = {"time_limit": 90}
+        summaries = {title: gbray.run(task="classify", data=data, **own) for title, own in studies.items()}
+    for title, summary in summaries.items():
+        print(f"The winner of {title} has a validation AUC of {summary.winner.val:.3f}. {summary.verdict}")
+    sys.exit(not all(one.test["auc"]["low"] <= 0.5 <= one.test["auc"]["high"] for one in summaries.values()))
 
 
 if __name__ == "__main__":

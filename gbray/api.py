@@ -1,6 +1,7 @@
 """The Python API. Each function imports what it needs when it is called, so that `import gbray` is quick."""
 
 import os
+import time
 from typing import TYPE_CHECKING, Any
 
 from gbray.core import environment, signals
@@ -18,6 +19,7 @@ def run(*arguments: str | os.PathLike[str], out: str | os.PathLike[str] | None =
     >>> gbray.run("study.yaml", "params.epochs=5")
     >>> gbray.run(task="detect", data="scans/manifest.csv", params={"epochs": 5}).test["map50"]
     """
+    started = time.time()
     environment.limit_spinning()
     with signals.stoppable("Stopped. Finished stages are kept, and the same command resumes the study."):
         from gbray.study.config.document import read_document
@@ -29,7 +31,7 @@ def run(*arguments: str | os.PathLike[str], out: str | os.PathLike[str] | None =
 
         from gbray.study.runner import run_study
 
-        return run_study(study, os.fspath(out) if out else None)
+        return run_study(study, os.fspath(out) if out else None, started)
 
 
 def load(model: str | os.PathLike[str]) -> "Model":

@@ -9,6 +9,9 @@ params:
   model: paper-cnn
   weights: pretrained
   head: pool
+  freeze: none
+  views: null
+  colour: true
   crop: true
   equalize: histogram
   image_size: 224

@@ -6,7 +6,8 @@ task: mil
 positive: high
 patient_rule: majority
 split: {folds: 5}
-params: {features: paper, patch_size: 64, overlap: 0.5, variance: 0.95, bag: image, inner_folds: 3}
+# The paper lets all features count alike, which is params.groups=equal.
+params: {features: paper, groups: weighted, patch_size: 64, overlap: 0.5, variance: 0.95, bag: image, inner_folds: 3}
 arms:
   apr: {method: apr}
   citation-knn: {method: citation-knn}

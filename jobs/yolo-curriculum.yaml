@@ -11,6 +11,8 @@ params:
   model: yolov5s
   weights: pretrained
   freeze: 0
+  views: null
+  colour: true
   image_size: 640
   resize: letterbox
   zoom_scale: 1

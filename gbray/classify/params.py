@@ -1,11 +1,11 @@
 """The classifier's parameters."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from gbray.core.options import Options
-from gbray.training.params import Augment, LoopParams
+from gbray.training.params import DINOV2_SMALL, FROZEN, Augment, LoopParams, with_head_defaults
 
 PAPER_CNN = "paper-cnn"
 
@@ -41,6 +41,7 @@ class GanStepParams(GanParams):
 
     crop: bool
     equalize: Equalize
+    colour: bool = True
 
 
 class FitParams(LoopParams):
@@ -49,6 +50,11 @@ class FitParams(LoopParams):
     crop: bool = True
     """Crop to the region of interest, where the data marks one."""
     equalize: Equalize = "histogram"
+    colour: bool | None = None
+    """Whether the network sees colour. None follows the training images."""
+    freeze: Literal["none", "all"] = "none"
+    views: int | None = Field(None, ge=1, le=64)
+    """Of each image, on a frozen backbone. None follows the number of training images."""
     image_size: int = Field(128, ge=16, le=2048)
     head: Literal["pool", "flatten"] = "pool"
     class_weights: Literal["balanced", "none"] = "balanced"
@@ -65,3 +71,14 @@ class ClassifyParams(FitParams):
     weights: str = "pretrained"
     init: str | None = None
     gan: GanParams = GanParams()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_head_defaults(cls, given: Any) -> Any:
+        return with_head_defaults(given, {"model": DINOV2_SMALL, "epochs": 8, "lr": 3e-3})
+
+    @model_validator(mode="after")
+    def _check_synthetic(self) -> Self:
+        if self.freeze == FROZEN and self.synthetic:
+            raise ValueError("a frozen backbone's features are stored for real images alone, so synthetic must be 0.")
+        return self

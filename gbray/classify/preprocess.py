@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from gbray.classify.params import Equalize
+from gbray.classify.params import Equalize, FitParams
 from gbray.core.options import Options
 from gbray.data.dataset import Sample
-from gbray.data.pixels.images import resize
+from gbray.data.pixels.images import as_grey, resize
 from gbray.data.pixels.scans import Window
 
 
@@ -17,6 +17,12 @@ class Preprocessing(Options):
     crop: bool
     equalize: Equalize
     image_size: int = Field(ge=16, le=2048)
+    colour: bool = True
+
+    @classmethod
+    def of(cls, params: FitParams) -> "Preprocessing":
+        colour = params.colour is not False
+        return cls(crop=params.crop, equalize=params.equalize, image_size=params.image_size, colour=colour)
 
     def window(self, pixels: np.ndarray, region: np.ndarray | None) -> Window:
         if not self.crop or region is None:
@@ -25,9 +31,9 @@ class Preprocessing(Options):
         return x, y, x + width, y + height
 
     def apply(self, pixels: np.ndarray, region: np.ndarray | None) -> np.ndarray:
-        """uint8, square, and grey if `pixels` is."""
+        """uint8, square, and grey if `pixels` is or colour is off."""
         x0, y0, x1, y1 = self.window(pixels, region)
-        pixels = pixels[y0:y1, x0:x1]
+        pixels = pixels[y0:y1, x0:x1] if self.colour else as_grey(pixels[y0:y1, x0:x1])
         low, high = int(pixels.min()), int(pixels.max())
         pixels = cv2.convertScaleAbs(pixels, alpha=255 / max(high - low, 1), beta=-255 * low / max(high - low, 1))
         if self.equalize != "none" and pixels.ndim == 2:

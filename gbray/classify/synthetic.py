@@ -109,7 +109,7 @@ def _load(gans: Weights, classes: Classes) -> tuple[Settings, nn.ModuleList]:
 
 
 def _real(settings: Settings, samples: Sequence[Sample]) -> Tensor:
-    preprocessing = Preprocessing(crop=settings.crop, equalize=settings.equalize, image_size=settings.image_size)
+    preprocessing = Preprocessing(**settings.model_dump(include=set(Preprocessing.model_fields)))
     convert = as_rgb if settings.channels == 3 else as_grey
     return stack_images([convert(image) for image in preprocessing.apply_to(samples)], torch.device("cpu"))
 

@@ -4,4 +4,9 @@ from gbray.classify.trainer import ClassifyTrainer
 from gbray.tasks.labels import LabelScoring
 from gbray.tasks.task import Task
 
-CLASSIFY = Task(ClassifyTrainer(), "gbray.classify.predictor:ClassPredictor", LabelScoring)
+CLASSIFY = Task(
+    ClassifyTrainer(),
+    "gbray.classify.predictor:ClassPredictor",
+    LabelScoring,
+    frozen_predictor_path="gbray.classify.frozen:FrozenClassPredictor",
+)

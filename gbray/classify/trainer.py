@@ -1,22 +1,32 @@
 """The classifier's stages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
+from typing import Any
 
 import numpy as np
 
 from gbray.classify.params import PAPER_CNN, ClassifyParams, FitParams
-from gbray.data.dataset import DataError, Dataset, Problem, Sample
+from gbray.classify.recipes import RECIPES
+from gbray.data.audit.shortcuts import SIZE
+from gbray.data.dataset import DataError, Dataset, Problem, Sample, show_colour
 from gbray.tasks.classes import Classes
-from gbray.tasks.trainer import Fitted, Job, Origin, Step, Trainer
+from gbray.tasks.trainer import Features, Fitted, Job, Origin, Step, Trainer
 from gbray.tasks.weights import Weights
+from gbray.training.params import FROZEN, HEAD_COST, count_views
 
 _GAN = "gan"
+_DECIDING_VIEWS = ("crop", "equalize", "colour", "image_size", "augment")
+_SMALL_SIDE, _LARGE_SIDE = 112, 224
 
 
 class ClassifyTrainer(Trainer[ClassifyParams]):
     params_type = ClassifyParams
     libraries = ("torch", "torchvision", "timm", "scikit-image")
-    heavy_modules = ("gbray.classify.fitting",)
+    heavy_modules = ("gbray.classify.frozen",)
+    recipes = RECIPES
+    input_params = frozenset({"crop", "equalize", "colour", "class_weights"})
 
     def adapt(self, params: ClassifyParams, dataset: Dataset) -> ClassifyParams:
         unmarked = [sample for sample in dataset.samples if not sample.marks]
@@ -26,47 +36,93 @@ class ClassifyTrainer(Trainer[ClassifyParams]):
             raise DataError([Problem(cause, sample.name) for sample in unmarked])
         return params.model_copy(update={"crop": params.crop and not unmarked})
 
+    def settle(self, params: ClassifyParams, train: Sequence[Sample]) -> ClassifyParams:
+        settled: dict[str, Any] = {"colour": show_colour(train) if params.colour is None else params.colour}
+        settled["views"] = (params.views or count_views(len(train), fewest=1)) if params.freeze == FROZEN else None
+        if params.freeze == FROZEN and "image_size" not in params.model_fields_set:
+            is_small = median(_longest_side(sample, params.crop) for sample in train) <= _SMALL_SIDE
+            settled["image_size"] = _SMALL_SIDE if is_small else _LARGE_SIDE
+        return params.model_copy(update=settled)
+
     def steps(self, params: ClassifyParams) -> list[Step]:
         read = params.model_dump(mode="json", include=set(FitParams.model_fields))
         if params.model != PAPER_CNN and not params.init:
             del read["head"]
         cost = params.epochs * (1 + params.synthetic) * (params.image_size / 96) ** 2
+        if params.freeze == FROZEN:
+            cost *= HEAD_COST * (params.views or 1)
+        else:
+            del read["views"]
         classifier = Step("classifier", read, cost, params.epochs)
         if not params.synthetic:
             return [classifier]
-        gan = params.gan.model_dump() | {"crop": params.crop, "equalize": params.equalize}
+        gan = params.gan.model_dump() | {
+            "crop": params.crop,
+            "equalize": params.equalize,
+            "colour": params.colour is not False,
+        }
         return [Step(_GAN, gan, params.gan.epochs * (params.gan.image_size / 64) ** 2, prepares=True), classifier]
 
     def recipe(self, params: ClassifyParams) -> str:
         is_random = params.model == PAPER_CNN and params.weights == "pretrained"
-        network = Origin(params.model, "none" if is_random else params.weights, params.init).in_words()
+        network = replace(self.origin(params), weights="none" if is_random else params.weights).in_words(params.views)
         inputs = f"{'regions of interest' if params.crop else 'whole images'} at {params.image_size} px"
+        inputs += " in grey" if params.colour is False else ""
         inputs += "" if params.equalize == "none" else f" with {params.equalize} equalisation"
         synthetic = f", with {params.synthetic:g} DCGAN images for each real one" if params.synthetic else ""
         training = f"{params.optimizer_in_words()} for up to {params.epochs} epochs{synthetic}"
         return f"a classifier ({network}) of {inputs}, trained with {training}"
 
     def origin(self, params: ClassifyParams) -> Origin:
-        return Origin(params.model, params.weights, params.init)
+        return Origin(params.model, params.weights, params.init, params.freeze == FROZEN)
 
     def initial(self, origin: Origin) -> Weights:
         from gbray.classify.network import find_architecture, initial_arrays
+        from gbray.tasks.frozen import initial_backbone
 
+        if origin.frozen:
+            return initial_backbone(origin)
         architecture = find_architecture(origin.model)
         return Weights({"architecture": architecture.model_dump()}, initial_arrays(architecture, origin.weights))
 
     def check(self, params: ClassifyParams, initial: Weights) -> None:
         from gbray.classify.network import Architecture, check_input_size
+        from gbray.tasks.frozen import check_freeze
 
-        check_input_size(Architecture(**initial.settings["architecture"]), params.head, params.image_size)
+        check_freeze(initial, params.freeze == FROZEN)
+        if not initial.backbone:
+            check_input_size(Architecture(**initial.settings["architecture"]), params.head, params.image_size)
+
+    def features(self, step: Step) -> Features | None:
+        if step.params.get("freeze") != FROZEN:
+            return None
+        return Features({name: step.params[name] for name in _DECIDING_VIEWS}, step.params["views"] or 1)
+
+    def extract(
+        self, params: dict[str, Any], backbone: Weights | None, views: Sequence[tuple[Sample, int]]
+    ) -> list[np.ndarray]:
+        from gbray.classify.frozen import extract_features
+
+        return extract_features(FitParams(**params), backbone, views)
 
     def fit(self, job: Job) -> Fitted:
         from gbray.classify.fitting import fit_classifier
+        from gbray.classify.frozen import fit_head
         from gbray.classify.synthetic import fit_gans
 
+        if job.initial.backbone:
+            return fit_head(job)
         return fit_gans(job) if job.step.name == _GAN else fit_classifier(job)
 
     def illustrate(self, classes: Classes, weights: Weights, train: Sequence[Sample]) -> np.ndarray | None:
         from gbray.classify.synthetic import sample_sheet
 
         return sample_sheet(weights, classes, train)
+
+
+def _longest_side(sample: Sample, crop: bool) -> float:
+    """Of what the classifier is shown."""
+    if not crop:
+        return max(sample.traits[SIZE][:2])
+    boxes = np.array([box for box, _ in sample.marks])
+    return (boxes[:, 2:].max(0) - boxes[:, :2].min(0)).max()

@@ -66,7 +66,10 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
 
 def _show(summary: "Summary", image: str, mask: str) -> None:
     image += f" --mask {mask}" if summary.winner.needs_region else ""
-    print("\nEach arm's test figures, as means over its seeds:")
+    if summary.ensemble:
+        print("\nWhat was tried:")
+        print_table(summary.ensemble.table(summary.metric))
+    print("\nTest figures:" if summary.ensemble else "\nEach arm's test figures, as means over its seeds:")
     print_table(summary.table())
     name, version = shlex.quote(summary.name), summary.model_uri.rpartition("/")[2]
     stages = ", ".join(f"{count} {what}" for what, count in summary.stages.items())

@@ -20,6 +20,7 @@ from gbray.data.pixels.spool import Spooled
 
 _DECODED_BYTES = 2**29
 _DECODED_TOGETHER = 4
+_LEAST_COLOURED_SHARE = 0.02
 
 Box = tuple[float, float, float, float]
 """(x0, y0, x1, y1) in the upright image's pixels."""
@@ -60,6 +61,8 @@ class Sample:
     """Its name without a clip's frame number."""
     traits: dict[str, tuple[float, ...]] = field(default_factory=dict, repr=False)
     """Measures of what ought not to tell its label, such as its size."""
+    has_colour: bool = False
+    """Beyond a scanner's faint tint."""
 
     @cached_property
     def key(self) -> str:
@@ -87,6 +90,11 @@ class Sample:
         for (x0, y0, x1, y1), own in () if self.masks else self.marks:
             region[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))] |= label in (None, own)
         return region
+
+
+def show_colour(samples: Sequence[Sample]) -> bool:
+    """Whether colour may carry their signal. A rare class may be the only one that has any."""
+    return sum(sample.has_colour for sample in samples) >= _LEAST_COLOURED_SHARE * len(samples)
 
 
 def pack_region(region: np.ndarray) -> bytes:

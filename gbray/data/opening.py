@@ -16,7 +16,7 @@ from gbray.data.files import read_limited
 from gbray.data.formats.folders import SKIPPED, has_image_name
 from gbray.data.marks import Marking
 from gbray.data.pixels.depth import PER_FILE, Levels, Scale
-from gbray.data.pixels.images import NoPictureError, UnknownFormatError, encode_png
+from gbray.data.pixels.images import NoPictureError, UnknownFormatError, encode_png, has_colour
 from gbray.data.pixels.scans import DEEP, UNFIT_REGIONS, Scan, is_dicom, read_scan
 from gbray.data.pixels.spool import Spool, SpoolError
 from gbray.data.source import NONE, Entry, Listing, Source
@@ -105,6 +105,7 @@ class Opener:
                 ties=(f"clip {first}",) if is_clip else (),
                 file=entries[0].image,
                 traits=measure_traits(pixels),
+                has_colour=has_colour(pixels),
             )
             opened.samples.append(sample)
 

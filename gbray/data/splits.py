@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -97,6 +97,20 @@ class Splitter:
             for fold, by_side in drawn.items():
                 splits.append(Split(shared, fold, *(tuple(sorted(by_side[side])) for side in ("train", "val", "test"))))
         return splits
+
+    def inner_folds(self, split: Split, most: int) -> list[Split]:
+        """Each has the split's test set, and validates on one part of the rest. A rare class makes them fewer."""
+        rest = {*split.train, *split.val}
+        groups = [group for group in self.groups if rest.issuperset(group.indices)]
+        groups = groups or [group for group in self.seen if rest.issuperset(group.indices)]
+        # Where others have marks, the images without any are a detector's negatives, which a fold can do without.
+        marked = [group for group in groups if self.dataset.samples[group.indices[0]].marks]
+        count = max(2, min(most, *Counter(group.stratum for group in marked or groups).values()))
+        outer = f"fold '{split.fold}' of seed {split.seeds[0] if self.options.resplit else 0}" if split.test else "all"
+        name = f"seed {self.options.seed}, {count} inner folds in {outer}"
+        by_fold = _indices(self._assign(name, groups, {str(fold): 1.0 for fold in range(count)}))
+        held_out = [tuple(sorted(by_fold[str(fold)])) for fold in range(count)]
+        return [replace(split, train=tuple(sorted(rest.difference(val))), val=val) for val in held_out]
 
     def _group(self, indices: list[int]) -> _Group:
         samples = self.dataset.take(indices)

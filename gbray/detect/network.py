@@ -18,7 +18,8 @@ _STRIDES = (8, 16, 32)
 _NECK_WIDTH = 64
 _NMS_IOU = 0.5
 _MOST_BOXES = 100
-_LOSS_GAINS = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
+_ADVICE = "Choose a CNN, or set params.freeze=all."
+LOSS_GAINS = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
 
 
 class Architecture(Options):
@@ -36,7 +37,7 @@ class Architecture(Options):
         return self
 
 
-class _Head(vendor.Detect):
+class Head(vendor.Detect):
     # Ultralytics sets this on the base class with each YAML that it parses.
     legacy = False
 
@@ -63,11 +64,9 @@ class _Pyramid(nn.Module):
             reductions = backbone.feature_info.reduction()
             self.levels = [reductions.index(stride) for stride in _STRIDES]
         except (RuntimeError, ValueError):
-            raise InputError(
-                f"params.model: {name} has no feature maps at strides 8, 16 and 32. Choose a CNN."
-            ) from None
+            raise InputError(f"params.model: {name} has no feature maps at strides 8, 16 and 32. {_ADVICE}") from None
         if getattr(backbone, "output_fmt", "NCHW") != "NCHW":
-            raise InputError(f"params.model: {name} is built for one input size. Choose a CNN.")
+            raise InputError(f"params.model: {name} is built for one input size. {_ADVICE}")
         for statistic in ("mean", "std"):
             values = torch.tensor(backbone.pretrained_cfg[statistic]).view(1, 3, 1, 1)
             self.register_buffer(statistic, values)
@@ -91,7 +90,7 @@ class BackboneDetector(vendor.DetectionModel):
 
     def __init__(self, backbone: str, classes: int) -> None:
         nn.Module.__init__(self)
-        head = _Head(classes, ch=(_NECK_WIDTH,) * len(_STRIDES))
+        head = Head(classes, ch=(_NECK_WIDTH,) * len(_STRIDES))
         head.stride = self.stride = torch.tensor(_STRIDES, dtype=torch.float32)
         head.bias_init()
         self.model = nn.Sequential(_Pyramid(backbone), head)
@@ -113,7 +112,7 @@ def build_network(architecture: Architecture, classes: int) -> Any:
                 arguments[2:3] = [None]
         kind = vendor.RTDETRDetectionModel if _is_transformer(layers) else vendor.DetectionModel
         network = kind(layers, nc=classes, verbose=False)
-    network.nc, network.args = classes, _LOSS_GAINS
+    network.nc, network.args = classes, LOSS_GAINS
     return network
 
 
@@ -140,15 +139,21 @@ def detection_loss(network: Any, images: Tensor, targets: Tensor) -> Tensor:
 
     `targets` is (n, boxes, 5): x0, y0, x1, y1 as shares of the side, and a class that is -1 in unused rows.
     """
+    if isinstance(network, vendor.RTDETRDetectionModel):
+        return network.loss(_as_batch(images, targets))[0]
+    return yolo_loss(network, network(images), images, targets)
+
+
+def yolo_loss(network: Any, outputs: Any, images: Tensor, targets: Tensor) -> Tensor:
+    with torch.autocast(images.device.type, enabled=False):
+        return network.loss(_as_batch(images, targets), _in_float32(outputs))[0].sum() / len(images)
+
+
+def _as_batch(images: Tensor, targets: Tensor) -> dict[str, Tensor]:
     used = targets[..., 4] >= 0
     rows = targets[used].to(images.device)
     batch = {"img": images, "batch_idx": used.nonzero()[:, 0].to(images.device), "cls": rows[:, 4]}
-    batch["bboxes"] = vendor.xyxy2xywh(rows[:, :4])
-    if isinstance(network, vendor.RTDETRDetectionModel):
-        return network.loss(batch)[0]
-    outputs = _in_float32(network(images))
-    with torch.autocast(images.device.type, enabled=False):
-        return network.loss(batch, outputs)[0].sum() / len(images)
+    return batch | {"bboxes": vendor.xyxy2xywh(rows[:, :4])}
 
 
 def find_boxes(network: Any, images: Tensor) -> list[Tensor]:
@@ -161,9 +166,13 @@ def score_both_ways(network: Any, images: Tensor) -> Tensor:
     cells = score_cells(network, images)
     if isinstance(network, vendor.RTDETRDetectionModel):
         return cells
-    side = images.shape[-1]
-    widths = [math.ceil(side / stride) for stride in network.model[-1].stride.tolist()]
-    levels = score_cells(network, images.flip(3)).split([width**2 for width in widths], 2)
+    return mirror_average(network, cells, score_cells(network, images.flip(3)), images.shape[-1])
+
+
+def mirror_average(network: Any, cells: Tensor, of_mirror_image: Tensor, side: int) -> Tensor:
+    # A stride need not be whole, and its rounding must not add a cell.
+    widths = [math.ceil(side / stride - 1e-3) for stride in network.model[-1].stride.tolist()]
+    levels = of_mirror_image.split([width**2 for width in widths], 2)
     back = [level.unflatten(2, (width, width)).flip(3).flatten(2) for level, width in zip(levels, widths, strict=True)]
     mirrored = torch.cat(back, 2)
     mirrored[:, 0] = side - mirrored[:, 0]

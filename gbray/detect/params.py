@@ -1,13 +1,13 @@
 """The detector's parameters."""
 
 import re
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from gbray.core.errors import suggest
 from gbray.core.options import Options
-from gbray.training.params import Augment, LoopParams
+from gbray.training.params import DINOV2_SMALL, FROZEN, Augment, LoopParams, with_head_defaults
 
 FULL = "full"
 
@@ -53,8 +53,12 @@ class FitParams(LoopParams):
     image_size: int = Field(224, ge=32, le=4096, multiple_of=32)
     resize: Literal["letterbox", "native"] = "letterbox"
     augment: DetectAugment = DetectAugment()
-    freeze: int = Field(2, ge=0)
-    """How many of the network's first blocks keep their initial weights. Random ones never do."""
+    colour: bool | None = None
+    """Whether the network sees colour. None follows the training images."""
+    freeze: Annotated[int, Field(ge=0)] | Literal["all"] = 2
+    """How many of the network's first blocks keep their initial weights. Random ones never do, unless it is all."""
+    views: int | None = Field(None, ge=1, le=64)
+    """Of each image, on a frozen backbone. None follows the number of training images."""
     refine: bool = True
     """Predict from each image and its mirror image together, and average the boxes that agree."""
     epochs: int = Field(70, ge=1, le=100_000)
@@ -75,6 +79,11 @@ class StepParams(FitParams, ZoomParams):
 
     view: str
 
+    @property
+    def mirrors(self) -> bool:
+        """Whether predictions average the mirror image. A frozen backbone has one only among views that may flip."""
+        return self.refine and (self.freeze != FROZEN or self.augment.flip > 0)
+
 
 class DetectParams(FitParams, ZoomParams):
     model: str = "mobilenetv3_large_100"
@@ -83,3 +92,14 @@ class DetectParams(FitParams, ZoomParams):
     curriculum: tuple[CurriculumStep, ...] = Field((CurriculumStep(view=FULL),), min_length=1)
     zoom_scale: float = Field(0.75, gt=0, le=1)
     """A zoom stage's input, as a share of `image_size`, unless it sets its own."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_head_defaults(cls, given: Any) -> Any:
+        return with_head_defaults(given, {"model": DINOV2_SMALL, "epochs": 10, "lr": 4e-3})
+
+    @model_validator(mode="after")
+    def _check_resize(self) -> Self:
+        if self.freeze == FROZEN and self.resize == "native":
+            raise ValueError("a frozen backbone takes pictures of one size, so resize must be letterbox.")
+        return self

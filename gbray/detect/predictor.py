@@ -2,67 +2,100 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
+import cv2
 import numpy as np
 import torch
 from pydantic import Field
+from torch import Tensor
 
+from gbray.core.errors import InputError
 from gbray.core.options import Options, parse
+from gbray.data.pixels.images import as_grey
+from gbray.detect import vendor
 from gbray.detect.network import Architecture, best_boxes, build_network, score_both_ways, score_cells
 from gbray.detect.views import Placement
-from gbray.explain import ExplainOptions, Explanation
+from gbray.evaluation.detection import SAME_LESION_IOU
+from gbray.explain.gradcam import class_maps, tapped
 from gbray.tasks.classes import Classes
-from gbray.tasks.outputs import Boxes
-from gbray.tasks.predictor import Predictor
+from gbray.tasks.networks import NetworkPredictor, Sight
+from gbray.tasks.outputs import Boxes, Target
 from gbray.tasks.weights import Weights
 from gbray.training.device import as_input, best_device, place, stack_images
+from gbray.training.frozen.neck import FeatureMap
 from gbray.training.weights import to_tensors
 
 
 class Settings(Options):
-    architecture: Architecture
+    architecture: Architecture | None = None
+    """Of a whole network."""
+    feature_map: FeatureMap | None = None
+    """Of a head on a frozen backbone."""
     image_size: int = Field(ge=32, le=4096)
     resize: Literal["letterbox", "native"]
     refine: bool
+    colour: bool = True
 
 
-class Detector(Predictor):
+class Detector(NetworkPredictor):
     reads_regions = False
 
     def __init__(self, classes: Classes, weights: Weights) -> None:
-        self.classes, self.settings = classes, parse(Settings, weights.settings, "settings")
-        self.device = best_device()
-        self.network = build_network(self.settings.architecture, len(classes.names)).eval()
+        settings = self.settings = parse(Settings, weights.settings, "settings")
+        self.classes, self.device = classes, best_device()
+        self.network = self._build(weights).eval()
         self.network.load_state_dict(to_tensors(weights.arrays))
         place(self.network.requires_grad_(False), self.device)
-        self.input_key = self.settings.image_size, self.settings.resize
+        self.input_key = settings.image_size, settings.resize, settings.colour, settings.refine, weights.source
 
-    def preprocess(self, image: np.ndarray, region: np.ndarray | None) -> np.ndarray:
-        return self._placement(image).draw(image)
+    def sight(self, image: np.ndarray, region: np.ndarray | None) -> Sight:
+        placement = self._placement(image)
+        picture = placement.scale(image if self.settings.colour else as_grey(image))
+        return Sight(picture, (0, 0, placement.width, placement.height), placement.pad)
 
     @torch.no_grad()
-    def forward(self, embedded: Sequence[np.ndarray]) -> list[torch.Tensor]:
+    def forward(self, embedded: Sequence[np.ndarray]) -> list[Tensor]:
         """Images at their native scale may differ in size, and each size is a batch."""
         by_side = defaultdict(list)
         for index, picture in enumerate(embedded):
             by_side[len(picture)].append(index)
-        score, cells = score_both_ways if self.settings.refine else score_cells, dict[int, torch.Tensor]()
+        score, cells = score_both_ways if self.settings.refine else score_cells, dict[int, Tensor]()
         for indices in by_side.values():
-            batch = stack_images([embedded[index] for index in indices], self.device)
-            cells.update(zip(indices, score(self.network, as_input(batch)), strict=True))
+            batch = self._as_batch([embedded[index] for index in indices])
+            cells.update(zip(indices, score(self.network, batch), strict=True))
         return [cells[index] for index in range(len(embedded))]
 
-    def postprocess(self, result: torch.Tensor, image: np.ndarray) -> Boxes:
+    def postprocess(self, result: Tensor, image: np.ndarray) -> Boxes:
         boxes = best_boxes(self.network, result, vote=self.settings.refine)
         return Boxes(self.classes, self._placement(image).to_source(boxes.cpu().double().numpy()))
 
-    def explain(
-        self, image: np.ndarray, region: np.ndarray | None, output: Boxes, options: ExplainOptions
-    ) -> list[Explanation]:
-        from gbray.detect.explaining import explain_detections
+    @torch.no_grad()
+    def support(self, embedded: Sequence[np.ndarray], image: np.ndarray, target: Target) -> np.ndarray:
+        return self._cell_support(embedded, image, target).amax(1).double().logit(1e-6).cpu().numpy()
 
-        return explain_detections(self.network, self._placement(image), image, output, options)
+    def map_of(self, sight: Sight, embedded: np.ndarray, image: np.ndarray, target: Target) -> np.ndarray:
+        with tapped(self.network.model[-1], inputs=True) as features:
+            levels = class_maps(self._cell_support([embedded], image, target).sum(), features, pooled=False)
+        placement = self._placement(image)
+        # A coarse level's cell covers more pixels, which share its weight.
+        return placement.unpad(np.sum([cv2.resize(level * level.size, (placement.side,) * 2) for level in levels], 0))
+
+    def _cell_support(self, embedded: Sequence[np.ndarray], image: np.ndarray, target: Target) -> Tensor:
+        """(n, cells): each cell's score for the class, less where its box has left the detection."""
+        wanted = self._placement(image).to_input(np.array([target.box]))
+        cells = score_cells(self.network, self._as_batch(embedded))
+        boxes = vendor.xywh2xyxy(cells[:, :4].detach().mT)
+        overlaps = vendor.box_iou(cells.new_tensor(wanted), boxes.flatten(0, 1)).view(len(cells), -1)
+        return cells[:, 4 + self.classes.names.index(target.label)] * (overlaps / SAME_LESION_IOU).clamp(max=1)
+
+    def _build(self, weights: Weights) -> Any:
+        if self.settings.architecture is None:
+            raise InputError("this model lacks its backbone")
+        return build_network(self.settings.architecture, len(self.classes.names))
+
+    def _as_batch(self, embedded: Sequence[np.ndarray]) -> Tensor:
+        return as_input(stack_images(list(embedded), self.device))
 
     def _placement(self, image: np.ndarray) -> Placement:
         return Placement.of(image, self.settings.image_size, self.settings.resize)

@@ -88,6 +88,11 @@ class BoxScoring(Scoring[Boxes]):
         lesions = self._match(samples, (one.lesions for one in raw), any_class=True)
         return ranking_metrics(by_class, weights) | froc_metrics(lesions, weights)
 
+    def score(self, samples: Sequence[Sample], raw: Sequence[Boxes]) -> float:
+        return float(
+            ranking_metrics(self._match(samples, (one.values for one in raw)), np.ones((1, len(raw))))["map50"][0]
+        )
+
     def measure(self, samples: Sequence[Sample], outputs: Sequence[Boxes], weights: np.ndarray) -> Metrics:
         """The Brier score from each class's best box, and the rest from the boxes that a user is shown."""
         scores, hits = best_boxes(self._match(samples, (one.values for one in outputs)))

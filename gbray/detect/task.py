@@ -4,4 +4,9 @@ from gbray.detect.scoring import BoxScoring
 from gbray.detect.trainer import DetectTrainer
 from gbray.tasks.task import Task
 
-DETECT = Task(DetectTrainer(), "gbray.detect.predictor:Detector", BoxScoring)
+DETECT = Task(
+    DetectTrainer(),
+    "gbray.detect.predictor:Detector",
+    BoxScoring,
+    frozen_predictor_path="gbray.detect.frozen.predictor:FrozenDetector",
+)

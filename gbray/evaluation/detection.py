@@ -11,7 +11,7 @@ FROC_RATES = (0.125, 0.25, 0.5, 1, 2, 4)
 """False positives an image."""
 _IOU_LEVELS = np.linspace(0.5, 0.95, 10)
 _RECALL_LEVELS = np.linspace(0, 1, 101)
-_SAME_LESION_IOU = 0.5
+SAME_LESION_IOU = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def merge_classes(found: np.ndarray) -> np.ndarray:
 
     A lesion has one class, so the chance that it is there is the sum of each class's best score among its boxes.
     """
-    overlaps = box_iou(found, found) > _SAME_LESION_IOU
+    overlaps = box_iou(found, found) > SAME_LESION_IOU
     is_free, lesions = np.ones(len(found), bool), []
     for index, best in enumerate(found):
         if is_free[index]:
@@ -62,16 +62,20 @@ def fuse_boxes(members: Sequence[np.ndarray], shares: Sequence[float] | None = N
     rows, owners = rows[order], owners[order]
     weights = np.ones(len(members)) if shares is None else np.array(shares)
     votes = rows[:, 4] * weights[owners] / weights.sum()
-    agrees = (box_iou(rows, rows) > _SAME_LESION_IOU) & (rows[:, 5:] == rows[:, 5])
-    is_free, fused = np.ones(len(rows), bool), []
+    agrees = (box_iou(rows, rows) > SAME_LESION_IOU) & (rows[:, 5:] == rows[:, 5])
+    leaders, owner_of = [-1] * len(rows), owners.tolist()
     for index in range(len(rows)):
-        if is_free[index]:
-            near = np.append(index, np.flatnonzero(is_free & agrees[index]))
-            voters = near[np.unique(owners[near], return_index=True)[1]]
-            box = np.average(rows[voters, :4], 0, votes[voters] + 1e-12)
-            fused.append((*box, votes[voters].sum(), rows[index, 5]))
-            is_free[voters] = False
-    return np.reshape(sorted(fused, key=lambda row: -row[4]), (-1, 6))
+        if leaders[index] < 0:
+            leaders[index], voted = index, {owner_of[index]}
+            for other in agrees[index].nonzero()[0].tolist():
+                if leaders[other] < 0 and owner_of[other] not in voted:
+                    leaders[other] = index
+                    voted.add(owner_of[other])
+    first, place = np.unique(leaders, return_inverse=True)
+    sums = np.zeros((len(first), 5))
+    np.add.at(sums, place.astype(int), np.column_stack([rows[:, :4], np.ones(len(rows))]) * (votes[:, None] + 1e-12))
+    fused = np.column_stack([sums[:, :4] / sums[:, 4:], sums[:, 4].clip(max=1), rows[first.astype(int), 5]])
+    return fused[np.argsort(-fused[:, 4], kind="stable")]
 
 
 def match(found: Sequence[np.ndarray], truth: Sequence[np.ndarray], classes: int) -> Matches:

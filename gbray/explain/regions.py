@@ -19,8 +19,11 @@ _CANDIDATES_A_REGION = 3
 _SAMPLES_A_CANDIDATE = 4
 _KERNEL_WIDTH = 0.25
 _LASSO_PENALTY = 0.005
-_PIXELS_A_BATCH = 2**17
 _NO_CAM = "Grad-CAM's map is empty, so the regions come from LIME alone."
+
+
+Removing = Callable[[list[np.ndarray]], np.ndarray]
+"""The log-odds without parts of a picture, for each of some masks of its size."""
 
 
 @dataclass(frozen=True)
@@ -31,19 +34,14 @@ class Subject:
     picture: np.ndarray
     """uint8, as the network sees it, without padding."""
     window: Window
-    log_odds: Callable[[list[np.ndarray]], np.ndarray]
-    """Of pictures like it."""
+    log_odds: float
+    """What the user is shown."""
+    measure: Removing
+    """By running the whole model on the changed pixels."""
+    estimate: Removing
+    """A cheaper guess, for LIME's many samples."""
     grad_cam: Callable[[], np.ndarray]
     """Of the picture's height and width."""
-
-    def without(self, removals: np.ndarray, index: np.ndarray) -> np.ndarray:
-        """The log-odds with parts of the picture in its mean colour: those where `removal[index]` is true."""
-        fill = self.picture.mean((0, 1)).round().astype(np.uint8)
-        index = index if self.picture.ndim == 2 else index[..., None]
-        batches = np.array_split(removals, min(len(removals), 1 + len(removals) * index.size // _PIXELS_A_BATCH))
-        return np.concatenate(
-            [self.log_odds([np.where(one.take(index), fill, self.picture) for one in batch]) for batch in batches]
-        )
 
 
 def explain(subject: Subject, options: ExplainOptions) -> Explanation:
@@ -93,7 +91,7 @@ def _surrogate_weights(
     present = np.vstack([np.ones(len(picked), bool), draws, ~draws])
     removals = np.zeros((len(present), segments.max() + 1), bool)
     removals[:, picked] = ~present
-    scores, weights = subject.without(removals, segments), np.zeros(removals.shape[1])
+    scores, weights = subject.estimate([removal[segments] for removal in removals]), np.zeros(removals.shape[1])
     if scores.std() < 1e-6:
         return weights
     lime = LimeBase(lambda distances: np.exp(-0.5 * (distances / _KERNEL_WIDTH) ** 2))
@@ -108,8 +106,8 @@ def _surrogate_weights(
 def _faithfulness(subject: Subject, mask: np.ndarray, random: np.random.Generator) -> Faithfulness:
     """The random regions are the same shapes, moved together and wrapped around the picture's edges."""
     moved = [np.roll(mask, random.integers(0, mask.shape), (0, 1)) for _ in range(RANDOM_DRAWS)]
-    removals = np.array([np.zeros_like(mask), mask, *moved]).reshape(-1, mask.size)
-    return Faithfulness.of(subject.without(removals, np.arange(mask.size).reshape(mask.shape)), mask.mean())
+    scores = subject.measure([mask, *moved]) if mask.any() else np.full(1 + RANDOM_DRAWS, subject.log_odds)
+    return Faithfulness.of(np.append(subject.log_odds, scores), mask.mean())
 
 
 def _source_box(mask: np.ndarray, window: Window) -> list[float]:

@@ -7,7 +7,7 @@ import torch
 
 from gbray.core.errors import InputError
 from gbray.training.device import as_input, best_device, place
-from gbray.training.weights import check_fit, check_timm_name, load_matching, make_timm, timm_weights, to_arrays
+from gbray.training.weights import check_timm_name, load_matching, make_timm, whole_timm_weights
 
 _BATCH = 64
 
@@ -29,16 +29,8 @@ class Embedder:
 
 
 def embedder_arrays(name: str, weights: str) -> dict[str, np.ndarray]:
-    """All of the network's weights. Random ones are drawn once, here, so that every worker embeds alike."""
     check_timm_name(name)
-    given = timm_weights(name, weights)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        network = make_timm(name, 0, 224)
-    if weights != "none":
-        check_fit(network, given, weights)
-    load_matching(network, given)
-    return to_arrays(network.state_dict())
+    return whole_timm_weights(name, weights)[1]
 
 
 def check_patch_size(name: str, patch_size: int, arrays: Mapping[str, np.ndarray]) -> None:

@@ -6,6 +6,7 @@ from gbray.data.audit.copies import link_patients
 from gbray.evaluation import mean_over_folds, plain
 from gbray.evaluation.classification import Calls, auc, classification_metrics
 from gbray.mil.features import fit_palette
+from gbray.mil.groups import feature_weights, group_aucs, group_shares
 from gbray.mil.instances import BagMaker
 from gbray.mil.methods import METHODS, make_method
 from gbray.mil.params import PAPER, Instances
@@ -16,6 +17,7 @@ from gbray.tasks.outputs import Labels, Output
 from gbray.tasks.trainer import Fitted, Job
 from gbray.tasks.weights import Weights, prefixed
 
+_GROUP_FOLDS = 5
 _POOLED = "Each image was given its patient's verdict, so the figures by image do not describe single frames."
 
 
@@ -28,10 +30,23 @@ def fit_reduction(job: Job) -> Fitted:
         patches = [maker.patches_of(sample) for sample in job.train]
         arrays["palette"] = fit_palette(np.concatenate(patches), job.seed)
     bags = maker.bags_of(job.train)
-    reducer = BagReducer(job.step.params["variance"]).fit(bags)
+    weights, figures = _weigh_groups(job, bags) if job.step.params.get("groups") == "weighted" else (None, {})
+    reducer = BagReducer(job.step.params["variance"]).fit(bags, weights=weights)
     arrays |= prefixed(reducer.to_arrays(), REDUCER)
     arrays |= {"bags": np.concatenate(reducer.transform(bags)), "ends": np.cumsum([len(bag) for bag in bags])}
-    return Fitted(Weights({}, arrays))
+    return Fitted(Weights({}, arrays), val=figures)
+
+
+def _weigh_groups(job: Job, bags: list[np.ndarray]) -> tuple[np.ndarray, dict[str, float]]:
+    is_positive = np.array([sample.label == job.classes.positive for sample in job.train])
+    # Other folds than the grid search's, whose scores would otherwise be of the very choice made here.
+    folds = inner_folds(is_positive, link_patients(job.train), _GROUP_FOLDS, job.seed + 1)
+    aucs = group_aucs(bags, is_positive, folds)
+    shares = group_shares(aucs)
+    figures = {
+        f"groups/{group}/{name}": own[group] for group in aucs for name, own in (("auc", aucs), ("share", shares))
+    }
+    return feature_weights(shares), figures
 
 
 def fit_method(job: Job) -> Fitted:

@@ -27,6 +27,8 @@ class MilParams(Instances):
     weights: str = "pretrained"
     variance: float | None = Field(0.95, gt=0, le=1)
     """The share that PCA keeps. None only scales."""
+    groups: Literal["weighted", "equal"] = "weighted"
+    """Of the paper's features: whether each group counts by how well it alone tells the classes apart."""
     bag: Literal["image", "patient"] = "image"
     method: str = "mean-logistic"
     kernel: Literal["linear", "rbf"] | None = None

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from gbray.core.errors import InputError
 from gbray.core.options import parse
@@ -19,6 +20,7 @@ from gbray.mil.params import PIXELS, TABLE, Instances
 from gbray.mil.reduction import BagReducer
 from gbray.mil.tables import read_bag
 from gbray.tasks.classes import Classes
+from gbray.tasks.ensemble import Ensemble
 from gbray.tasks.outputs import Labels, Output
 from gbray.tasks.predictor import Predictor
 from gbray.tasks.weights import Weights, part
@@ -35,6 +37,8 @@ class Settings(Instances):
 
 
 class BagPredictor(Predictor):
+    joins_samples = True
+
     def __init__(self, classes: Classes, weights: Weights) -> None:
         settings = self.settings = parse(Settings, weights.settings, "settings")
         self.classes, self.maker = classes, BagMaker(settings, weights.arrays, weights.backbone)
@@ -77,22 +81,33 @@ class BagPredictor(Predictor):
         return Labels(self.classes, result)
 
     def explain(
-        self, image: np.ndarray, region: np.ndarray | None, output: Labels, options: ExplainOptions
+        self, image: np.ndarray, region: np.ndarray | None, output: Labels, options: ExplainOptions, whole: Ensemble
     ) -> list[Explanation]:
+        """The patches are this member's. Each of another member's goes with the one that lies nearest to it."""
         if not self.takes_images:
             raise InputError("this model takes feature vectors, so there is no image to draw a map on")
         label, corners = options.label or output.label, self.maker.corners(image, region)
-        sign = 1 if label == self.classes.positive else -1
-        (bag,) = self._reduced([self.maker.bag(self.maker.patches(image, region))])
+        members, centres = cast(Sequence[BagPredictor], whole.members), corners + self.settings.patch_size / 2
+        embedded = {key: one.embed([one.preprocess(image, region)])[0] for key, one in whole.by_input.items()}
+        bags, nearest, scores = list[np.ndarray](), [], np.zeros(len(corners))
+        for member, share in zip(members, whole.shares, strict=True):
+            bags += member._reduced([member.maker.bag(*embedded[member.input_key])])
+            distances = cdist(member.maker.corners(image, region) + member.settings.patch_size / 2, centres)
+            nearest.append(distances.argmin(1))
+            scores += share * member.method.instance_scores(bags[-1:])[0][distances.argmin(0)]
 
         def log_odds(kept: list[np.ndarray]) -> np.ndarray:
-            raw = self.method.decision_function([bag[rows] for rows in kept])
-            return sign * (output.calibration.slope * raw + output.calibration.intercept)
+            each = [
+                member.method.predict_proba([bag[rows[own]] if rows[own].any() else bag for rows in kept])
+                for member, bag, own in zip(members, bags, nearest, strict=True)
+            ]
+            outputs = (Labels(self.classes, row) for row in np.average(each, 0, whole.shares))
+            return np.array([one.calibrated(output.calibration).log_odds(label) for one in outputs])
 
         boxes = np.hstack([corners, corners + self.settings.patch_size])
-        scores = sign * self.method.instance_scores([bag])[0]
         inside = np.ones(image.shape[:2], bool) if region is None else region
-        return [explain_patches(label, boxes, scores, inside, log_odds, options.regions)]
+        sign = 1 if label == self.classes.positive else -1
+        return [explain_patches(label, boxes, sign * scores, inside, log_odds, options.regions)]
 
     def predict_samples(self, samples: Sequence[Sample]) -> list[Output]:
         """Uses the features that the samples carry. With patients as bags, each image gets its patient's output."""

@@ -13,6 +13,8 @@ from gbray.core.errors import InputError
 from gbray.mil.methods.bags import Bags
 from gbray.mil.methods.base import ArrayEstimator
 
+_LEAST_WEIGHT = 1e-6
+
 
 class BagReducer(TransformerMixin, ArrayEstimator):
     """Scales each feature over all training instances, then keeps the fewest principal components that hold the share
@@ -21,7 +23,8 @@ class BagReducer(TransformerMixin, ArrayEstimator):
     def __init__(self, variance: float | None = 0.95) -> None:
         self.variance = variance
 
-    def fit(self, bags: Iterable[np.ndarray], y: ArrayLike | None = None) -> Self:
+    def fit(self, bags: Iterable[np.ndarray], y: ArrayLike | None = None, weights: np.ndarray | None = None) -> Self:
+        """`weights` multiply the scaled features."""
         if self.variance is not None and not 0 < self.variance <= 1:
             raise InputError(f"variance is a share above 0 and up to 1, not {self.variance}.")
         instances = Bags.of(bags).instances
@@ -32,6 +35,8 @@ class BagReducer(TransformerMixin, ArrayEstimator):
         self.mean_ = scaler.mean_.astype(np.float32)
         # A feature that varies only by float32's rounding is constant; scaling would turn the rounding into a signal.
         self.scale_ = np.where(scaler.scale_ > 1e-6 * np.abs(self.mean_), scaler.scale_, 1).astype(np.float32)
+        if weights is not None:
+            self.scale_ /= weights.clip(_LEAST_WEIGHT)
         if self.variance is not None:
             self.axes_ = _principal_axes(self._scale(instances), self.variance)
         return self

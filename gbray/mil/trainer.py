@@ -8,8 +8,9 @@ import numpy as np
 from gbray.core.errors import InputError
 from gbray.data.dataset import Dataset, Sample
 from gbray.mil.params import PAPER, PIXELS, TABLE, Instances, MilParams
-from gbray.tasks.trainer import Features, Fitted, Job, Origin, Step, Trainer
+from gbray.tasks.trainer import Features, Fitted, Job, Origin, Recipe, Step, Trainer
 from gbray.tasks.weights import Weights
+from gbray.training.params import DINOV2_SMALL
 
 _REDUCTION = "reduction"
 _NO_NETWORK = (PAPER, PIXELS, TABLE)
@@ -22,6 +23,15 @@ class MilTrainer(Trainer[MilParams]):
     default_split: ClassVar[dict[str, Any]] = {"folds": 5, "resplit": True}
     validation = "inner folds of the training set"
     runs_as = "tasks"
+    recipes = (
+        Recipe("mobilenet", {}),
+        Recipe("paper", {"features": PAPER}),
+        Recipe("convnext", {"features": "convnext_atto"}),
+        Recipe("mobilenet-attention", {"method": "attention"}),
+        Recipe("dinov2", {"features": DINOV2_SMALL}, least_seconds=120),
+        Recipe("mobilenet-mi-graph", {"method": "mi-graph"}),
+    )
+    network_params = frozenset({"features", "weights", "method", "kernel", "grid"})
 
     def adapt(self, params: MilParams, dataset: Dataset) -> MilParams:
         is_table = dataset.samples[0].features is not None
@@ -37,6 +47,7 @@ class MilTrainer(Trainer[MilParams]):
         instances = _instances(params)
         is_pixels = instances["features"] == PIXELS
         shared = instances | {"variance": None if is_pixels else params.variance}
+        shared |= {"groups": params.groups} if instances["features"] == PAPER else {}
         own = params.model_dump(include={"bag", "method", "kernel", "grid", "inner_folds"})
         method = Step(params.method, shared | own)
         return [method] if is_pixels else [Step(_REDUCTION, shared, 0.3, prepares=True), method]
@@ -46,6 +57,7 @@ class MilTrainer(Trainer[MilParams]):
         known = {PAPER: "707 colour, texture and statistical features", PIXELS: "pixels", TABLE: "given features"}
         features = known.get(kind) or f"embeddings ({self.origin(params).in_words()})"
         patches = "" if kind == TABLE else f" of {params.patch_size} px patches at {params.overlap:.0%} overlap"
+        patches += ", in groups weighted by inner folds" if kind == PAPER and params.groups == "weighted" else ""
         reduced = (
             f", reduced by PCA to {params.variance:.0%} of their variance" if params.variance and kind != PIXELS else ""
         )
@@ -60,24 +72,24 @@ class MilTrainer(Trainer[MilParams]):
             return Weights({})
         from gbray.mil.embeddings import embedder_arrays
 
-        return Weights({}, embedder_arrays(origin.model, origin.weights))
+        return Weights({}, backbone=Weights({}, embedder_arrays(origin.model, origin.weights)))
 
     def check(self, params: MilParams, initial: Weights) -> None:
-        if initial.arrays:
+        if initial.backbone:
             from gbray.mil.embeddings import check_patch_size
 
-            check_patch_size(params.features, params.patch_size, initial.arrays)
+            check_patch_size(params.features, params.patch_size, initial.backbone.arrays)
 
-    def features(self, params: MilParams) -> Features | None:
-        instances = _instances(params)
+    def features(self, step: Step) -> Features | None:
+        instances = {name: step.params[name] for name in Instances.model_fields}
         return None if instances["features"] in (PIXELS, TABLE) else Features(instances)
 
     def extract(
-        self, params: dict[str, Any], initial: Weights, views: Sequence[tuple[Sample, int]]
+        self, params: dict[str, Any], backbone: Weights | None, views: Sequence[tuple[Sample, int]]
     ) -> list[np.ndarray]:
         from gbray.mil.instances import BagMaker
 
-        maker = BagMaker(Instances(**params), {}, initial)
+        maker = BagMaker(Instances(**params), {}, backbone)
         return [maker.fold_free(maker.patches_of(sample)) for sample, _ in views]
 
     def fit(self, job: Job) -> Fitted:

@@ -18,10 +18,10 @@ from gbray.data.files import read_source
 from gbray.data.pixels.images import as_pixels, read_mask, without_specks
 from gbray.data.pixels.scans import Scan
 from gbray.explain import ExplainOptions
-from gbray.models.ensemble import Ensemble
 from gbray.models.folder import Card, folder_files, read_folder
 from gbray.models.prediction import Explained, FrameCall, Prediction
 from gbray.models.tasks import TASKS
+from gbray.tasks.ensemble import Ensemble
 from gbray.tasks.outputs import Output
 from gbray.tasks.predictor import Predictor
 from gbray.tasks.task import Task
@@ -129,7 +129,8 @@ class Model:
         whole, best = outputs[0].of_clip(outputs)
         index = best if asked.frame is None else asked.frame
         asked, pixels = asked.model_copy(update={"label": asked.label or whole.label_to_explain}), scan.frames[index]
-        found = self.predictor.explain(scan.cut(pixels), region, outputs[index], asked)
+        whole_model = self.predictor if isinstance(self.predictor, Ensemble) else Ensemble([self.predictor])
+        found = self.predictor.explain(scan.cut(pixels), region, outputs[index], asked, whole_model)
         explanations = [explanation.moved(*scan.window[:2]) for explanation in found]
         return Explained(
             self.answer(scan, judged), explanations, asked.alpha, index if len(judged) > 1 else None, pixels

@@ -24,16 +24,21 @@ class ShownError:
     notes: list[str]
 
 
-def show_error(model: Model, sample: Sample, output: Output) -> ShownError:
-    """With Grad-CAM, which costs a quarter of the hybrid's passes through the network."""
+def show_error(model: Model | None, sample: Sample, output: Output) -> ShownError:
+    """With the model's Grad-CAM, which costs a quarter of the hybrid's passes through the network."""
     pixels = sample.pixels()
-    region = sample.region(pixels.shape) if model.predictor.reads_regions else None
-    explained = model.explain(pixels, region, method="gradcam", label=output.label_to_explain, alpha=0.45)
     scale = _SIDE / max(pixels.shape[:2])
     size = max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale))
-    plain, mapped = (resize(picture, *size).copy() for picture in (as_rgb(pixels), explained.overlay))
+    plain = resize(as_rgb(pixels), *size).copy()
     for mark in sample.marks:
         draw_box(plain, mark.box, scale, _TRUE)
     output.draw(plain, scale, _FOUND)
+    if model is None:
+        return ShownError(
+            sample.name, sample.label, output, encode_png(plain), ["The time limit left no room for a map."]
+        )
+    region = sample.region(pixels.shape) if model.predictor.reads_regions else None
+    explained = model.explain(pixels, region, method="gradcam", label=output.label_to_explain, alpha=0.45)
     notes = sorted({note for explanation in explained.explanations for note in explanation.notes})
-    return ShownError(sample.name, sample.label, output, encode_png(np.hstack([plain, mapped])), notes)
+    picture = np.hstack([plain, resize(explained.overlay, *size)])
+    return ShownError(sample.name, sample.label, output, encode_png(picture), notes)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from gbray.evaluation.comparisons import Comparison
+from gbray.report.ensemble import EnsembleRecord
 from gbray.tasks.scoring import Confusion
 
 Figures = dict[str, dict[str, float]]
@@ -136,6 +137,9 @@ class Summary(Tested):
     stages: dict[str, int]
     flaws: list[str]
     """Why the winner should not be put to use. With any, it does not become the champion."""
+    time_limit: float | None = None
+    ensemble: EnsembleRecord | None = None
+    """If the study tried recipes, and compared no arms."""
 
     @property
     def verdict(self) -> str:
@@ -157,7 +161,9 @@ class Summary(Tested):
 
     @property
     def sentences(self) -> list[str]:
-        """One for each comparison."""
+        """One for each comparison, or those on the ensemble."""
+        if self.ensemble:
+            return self.ensemble.sentences(self.metric)
         return [self._sentence(comparison) for comparison in self.comparisons]
 
     @property
@@ -194,6 +200,14 @@ class Summary(Tested):
             counts = [", ".join(map(str, fold.seeds)), str(fold.images), str(fold.patients or "-")]
             rows.append([fold.fold or "-", *counts, *(show(fold.test.get(name), "") for name in names)])
         return rows
+
+    def group_table(self) -> list[list[str]]:
+        """The groups of the paper's patch features, the weightiest first. Empty where none were weighed."""
+        val = next((arm.val for arm in self.arms.values() if any(name.startswith("groups/") for name in arm.val)), {})
+        groups = {name.split("/")[1] for name in val if name.startswith("groups/")}
+        rows = sorted(((val[f"groups/{one}/share"], val[f"groups/{one}/auc"], one) for one in groups), reverse=True)
+        cells = [[group, f"{auc:.2f}", f"{share:.0%}"] for share, auc, group in rows]
+        return [["group", "AUC alone", "weight"], *cells] if cells else []
 
     def seed_table(self) -> list[list[str]]:
         return [["arm", "metric", "mean (95% interval)", "SD", "median", "IQR"]] + [

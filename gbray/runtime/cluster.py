@@ -123,6 +123,14 @@ def own_share(worker: Worker, threads: int) -> Iterator[None]:
         yield
 
 
+def warm_workers(warm_up: Callable[[], None], count: int) -> None:
+    """Have idle processes import their libraries now. Ray gives the next trials and tasks to those processes."""
+    resources = ray.cluster_resources()
+    # A process that has loaded CUDA's libraries may not notice which card it is given later.
+    for _ in range(0 if resources.get("GPU") else min(count, int(resources.get("CPU", 0)))):
+        ray.remote(num_cpus=1, max_retries=0)(lambda: warm_up()).remote()
+
+
 def ask_workers(question: Callable[[], T], seconds: float = 10) -> dict[str, T | None]:
     """Each other node's answer, by its name and address. None where it does not answer in time."""
     here, asked = ray.get_runtime_context().get_node_id(), {}

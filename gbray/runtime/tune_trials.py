@@ -31,6 +31,8 @@ _TUNE_SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
     # A stage that tests a model or trains a GAN has no validation score.
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    # A trial that is stopped, as at a time limit, has nothing to save.
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "1",
     # The dispatcher sets the limit.
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",
 }

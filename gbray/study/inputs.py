@@ -2,7 +2,8 @@
 
 import json
 import secrets
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from gbray.core import storage
 from gbray.core.errors import InputError
 from gbray.core.hashing import hash_values
+from gbray.core.options import parse
 from gbray.data.audit.findings import Audit
 from gbray.data.dataset import DataError, Dataset
 from gbray.data.pixels.depth import Levels
@@ -22,12 +24,14 @@ from gbray.models.seen import Seen
 from gbray.models.tasks import TASKS
 from gbray.study.audit import audit_study, load_usable, split_options, too_few_patients
 from gbray.study.config.document import flatten, without_folder
+from gbray.study.config.recipes import as_arms, list_recipes
 from gbray.study.config.spec import Study
 from gbray.study.store.code import code_key
 from gbray.tasks.classes import Classes
-from gbray.tasks.trainer import Origin
+from gbray.tasks.trainer import INNER_FOLDS, Origin, Recipe
 from gbray.tasks.weights import Weights
 from gbray.tracking.locate import load_model
+from gbray.training.params import FROZEN
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,10 @@ class Inputs:
     seen: set[int]
     """The samples that those models learned from."""
     audit: Audit
+    recipes: list[Recipe] = field(default_factory=list)
+    """If the study builds an ensemble. It then has an arm for each."""
+    inner_folds: dict[Split, list[Split]] = field(default_factory=dict)
+    """Where the recipes train: for each split, and with several splits for all the data too."""
 
     @cached_property
     def key(self) -> str:
@@ -54,41 +62,50 @@ class Inputs:
         splits = [vars(split) for split in self.splits]
         return hash_values(question, list(self.study.arms), self.dataset.key, starts, splits, code_key(self.study.task))
 
-    def params_of(self, arm: str, searched: dict[str, Any]) -> Any:
-        return _as_used(self.study, self.study.params_of(arm, searched), self.dataset, self.inherited)
+    @property
+    def weights_by_key(self) -> dict[str, Weights]:
+        return {weights.key: weights for weights in self.initial.values()}
+
+    def params_of(self, arm: str, searched: dict[str, Any], split: Split) -> Any:
+        params = _as_used(self.study, self.study.params_of(arm, searched), self.dataset, self.inherited)
+        return self.study.trainer.settle(params, self.dataset.take(split.train + split.val))
 
     def initial_of(self, params: Any) -> Weights:
         return self.initial[self.study.trainer.origin(params)]
 
-    def model(self, params: Any, weights: Weights, calibration: Calibration) -> Model:
-        """From a last stage's weights, with no record yet of what it has seen in this study."""
-        initial = self.initial_of(params)
-        if self.study.trainer.features(params) and initial.arrays:
-            weights = replace(weights, backbone=initial)
+    def model(self, members: Sequence[tuple[Any, Weights]], shares: Sequence[float], calibration: Calibration) -> Model:
+        """From each member's parameters and last weights, with no record yet of what it has seen in this study."""
         card = Card(
             name=self.study.title,
             task=self.study.task,
             classes=self.classes,
             pixel_scale=self.dataset.pixel_scale,
             calibration=calibration,
-            seen=self.seen_before(params),
+            shares=tuple(shares) if len(members) > 1 else None,
+            seen=self._seen_before([params for params, _ in members]),
         )
-        return Model(card, (weights,))
+        return Model(card, tuple(replace(own, backbone=self.initial_of(params).backbone) for params, own in members))
 
-    def seen_before(self, params: Any) -> Seen:
-        model = self.inherited.get(self.study.trainer.origin(params).init or "")
-        return model.card.seen if model else Seen(salt=secrets.token_hex(16))
+    def _seen_before(self, members: Sequence[Any]) -> Seen:
+        models = (self.inherited.get(self.study.trainer.origin(params).init or "") for params in members)
+        return next((model.card.seen for model in models if model), Seen(salt=secrets.token_hex(16)))
 
 
 def storage_root(study: Study) -> str:
     return study.storage or str(storage.home())
 
 
-def gather_inputs(study: Study) -> Inputs:
-    trainer = study.trainer
+def gather_inputs(
+    study: Study, has_gpus: Callable[[], bool] = lambda: False, on_audited: Callable[[Study], None] = lambda _: None
+) -> Inputs:
+    """`on_audited` is called once the data is known to be usable, and before the slow imports."""
+    recipes = list_recipes(study, has_gpus)
+    study, trainer = as_arms(study, recipes), study.trainer
     given = [params for arm in study.arms for params in _reachable(study, arm)]
     references = {trainer.origin(params).init for params in given}
     inherited = {reference: _model_to_tune(reference, study.task) for reference in references if reference}
+    if recipes and len(inherited) > 1:
+        raise InputError("params.init: an ensemble can record what only one earlier model has seen. Give just one.")
     checked = audit_study(study, *load_usable(TASKS[study.task], _source(study, inherited)))
     if checked.audit.errors:
         raise DataError(checked.audit.errors)
@@ -96,24 +113,28 @@ def gather_inputs(study: Study) -> Inputs:
     classes = study.scoring.find_classes(dataset, study.positive).model_copy(
         update={"patient_rule": study.patient_rule}
     )
+    on_audited(study)
     used = [_as_used(study, params, dataset, inherited) for params in given]
     origins = {trainer.origin(params) for params in used}
     initial = {
-        origin: inherited[origin.init].members[0] if origin.init else trainer.initial(origin) for origin in origins
+        origin: _member_to_tune(inherited[origin.init]) if origin.init else trainer.initial(origin)
+        for origin in origins
     }
     for params in used:
         trainer.check(params, initial[trainer.origin(params)])
     seen = set[int]().union(*(model.card.seen.among(dataset.samples) for model in inherited.values()))
-    splits = _draw_splits(study, dataset, classes, seen)
-    return Inputs(study, dataset, classes, initial, inherited, splits, seen, checked.audit)
+    splits, inner_folds = _draw_splits(study, dataset, classes, seen, bool(recipes))
+    return Inputs(study, dataset, classes, initial, inherited, splits, seen, checked.audit, recipes, inner_folds)
 
 
 def _as_used(study: Study, params: Any, dataset: Dataset, inherited: dict[str, Model]) -> Any:
     """A fine-tuned model keeps its preprocessing, unless the study sets its own."""
     if model := inherited.get(study.trainer.origin(params).init or ""):
-        unset = type(params).model_fields.keys() - params.model_fields_set
-        kept = {name: value for name, value in model.members[0].settings.items() if name in unset}
-        params = params.model_copy(update=kept | {"model": model.card.name, "weights": "init"})
+        member, kind = _member_to_tune(model), type(params)
+        kept = {name: value for name, value in member.settings.items() if name in kind.model_fields}
+        kept |= {"freeze": FROZEN} if member.backbone else {}
+        given = params.model_dump(exclude_unset=True) | {"model": model.card.name, "weights": "init"}
+        params = parse(kind, kept | given, "params")
     return study.trainer.adapt(params, dataset)
 
 
@@ -146,21 +167,46 @@ def _model_to_tune(reference: str, task: str) -> Model:
     model = load_model(reference)
     if model.card.task != task:
         raise InputError(f"params.init: {reference} is a {model.card.task} model, and this study's task is {task}.")
-    if len(model.members) > 1:
-        raise InputError(f"params.init: {reference} has {len(model.members)} members, and only one can be fine-tuned.")
     return model
 
 
-def _draw_splits(study: Study, dataset: Dataset, classes: Classes, seen: set[int]) -> list[Split]:
+def _member_to_tune(model: Model) -> Weights:
+    """An ensemble's first whole network, which can learn more of a new site than a head can."""
+    return min(model.members, key=lambda member: member.backbone is not None)
+
+
+def _draw_splits(
+    study: Study, dataset: Dataset, classes: Classes, seen: set[int], with_inner_folds: bool
+) -> tuple[list[Split], dict[Split, list[Split]]]:
     options = split_options(study.trainer, dataset, study.split)
     uri = f"{storage_root(study)}/studies/{study.title}/sides.json"
     try:
         sides: Sides = json.loads(storage.read(uri)) if storage.exists(uri) else {}
-        splits = Splitter(dataset, options, sides, seen, study.trainer.needs_validation_set).draw(study.seeds)
+        splitter = Splitter(dataset, options, sides, seen, study.trainer.needs_validation_set)
+        splits = splitter.draw(study.seeds)
         for split in splits:
             if problems := too_few_patients(TASKS[study.task], dataset, classes, split):
                 raise DataError(problems)
+        inner_folds = _draw_inner_folds(study, splitter, classes, splits) if with_inner_folds else {}
         storage.write(uri, json.dumps(sides).encode())
     except (OSError, json.JSONDecodeError) as error:
         raise InputError(f"Cannot use the study's storage at {uri}: {error}") from None
-    return splits
+    return list(inner_folds)[: len(splits)] or splits, inner_folds
+
+
+def _draw_inner_folds(
+    study: Study, splitter: Splitter, classes: Classes, splits: list[Split]
+) -> dict[Split, list[Split]]:
+    """Keyed by the splits with their validation patients in training, as every one of them now trains."""
+    dataset, first = splitter.dataset, splits[0]
+    everything = Split(first.seeds, "", tuple(sorted({*range(len(dataset.samples))} - {*first.val})), first.val, ())
+
+    def is_usable(fold: Split) -> bool:
+        return not too_few_patients(TASKS[study.task], dataset, classes, replace(fold, test=first.test))
+
+    inner_folds = {}
+    for split in [*splits, everything] if len(splits) > 1 else splits:
+        drawn = splitter.inner_folds(split, INNER_FOLDS) if study.trainer.needs_validation_set else []
+        pooled = replace(split, train=tuple(sorted(split.train + split.val)), val=())
+        inner_folds[pooled] = list(filter(is_usable, drawn)) or [split]
+    return inner_folds

@@ -1,5 +1,6 @@
 """Progress for whoever watches: a live bar in a terminal, plain lines in a job's log."""
 
+import math
 import socket
 import time
 from datetime import timedelta
@@ -9,6 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
+from gbray.study.clock import Clock
 from gbray.study.planning.chains import Chain
 from gbray.study.planning.plan import Plan
 from gbray.study.planning.schedule import Schedule
@@ -20,8 +22,8 @@ _MOST_LIVE_STAGES = 8
 
 
 class Progress:
-    def __init__(self, console: Console) -> None:
-        self.console = console
+    def __init__(self, console: Console, clock: Clock) -> None:
+        self.console, self.clock = console, clock
         self.live = Live(console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
         self.last_line = time.monotonic()
         self.baseline: tuple[float, float] | None = None
@@ -42,6 +44,8 @@ class Progress:
             return
         self.last_look = time.monotonic()
         share, left = self._estimate(schedule)
+        if (until_limit := max(self.clock.end - time.time(), 1)) < (left or math.inf):
+            share, left = max(share, 1 - until_limit / self.clock.limit), until_limit
         headline = f"{share:.0%} done, " + (f"about {timedelta(seconds=round(left))} left" if left else "starting")
         stages = [self._describe(schedule, key) for key, figures in schedule.running.items() if figures]
         if schedule.running and not stages:
@@ -69,6 +73,7 @@ class Progress:
         line = f"Finished {what} in {record.seconds:.0f} s"
         line += "" if record.node in ("", socket.gethostname()) else f" on {record.node}"
         line += ", from a checkpoint" if record.resumed else ""
+        line += f", shortened to {len(record.curves)} of {stage.step.epochs} epochs" if record.hurried else ""
         line += "" if record.score is None else f", validation {metric} {record.score:.3f}"
         self.console.print(line, *record.notes, sep="\n")
 

@@ -1,6 +1,7 @@
 """A whole study: checks, inputs, stages, results, registration."""
 
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,25 +17,29 @@ from gbray.report.out import check_study_out, naming_problems, write_failure
 from gbray.report.summary import Summary
 from gbray.runtime.resources import fit_share
 from gbray.study import preflight
+from gbray.study.clock import Clock, OutOfTimeError
 from gbray.study.config.spec import Study
 from gbray.study.inputs import Inputs, gather_inputs, storage_root
-from gbray.study.planning.plan import Plan
+from gbray.study.planning.ensembles import EnsemblePlan
 from gbray.study.planning.schedule import Schedule
+from gbray.study.planning.search import SearchPlan
 from gbray.study.progress import Progress
 from gbray.study.reporting.publish import FAILURES, failures_text, publish
 from gbray.study.store.code import code_key
 from gbray.study.store.stages import StageStore
-from gbray.study.store.usage import Claim
+from gbray.study.store.usage import Claim, has_run
 from gbray.study.tracker import Tracker
 from gbray.study.worker import StageWorker
 from gbray.tracking.store import check_tracking, single_requests
 
 _MOST_REPAIRS = 100
+_MOST_WARMED = 6
 _WAITING_FOR_TWIN = "The same study is running already. Waiting for it, to reuse its stages."
 
 
-def run_study(study: Study, out: str | None) -> Summary:
+def run_study(study: Study, out: str | None, started: float | None = None) -> Summary:
     """The log gets counts and scores. File names and patient ids go to `out` alone."""
+    clock = Clock(study.time_limit, started)
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     study = study.model_copy(update={"storage": study.storage or storage.default_root()})
     folder = f"{storage_root(study)}/studies/{study.title}"
@@ -44,8 +49,9 @@ def run_study(study: Study, out: str | None) -> Summary:
         _check_setup(study, out, stack)
         stack.enter_context(waiting())
         stack.enter_context(_resumable())
+        early_ray = stack.enter_context(ExitStack())
         with naming_problems(out or folder):
-            inputs = gather_inputs(study)
+            inputs = gather_inputs(study, _has_gpus, lambda planned: _start_early(planned, early_ray))
         out = out or f"{folder}/{inputs.key[:12]}"
         warnings = [f"Warning: {one.message}" for one in inputs.audit.findings if one.severity == "warning"]
         console.print(_describe(inputs), *warnings, sep="\n")
@@ -53,11 +59,13 @@ def run_study(study: Study, out: str | None) -> Summary:
         stack.enter_context(storage.locked(inputs.key, lambda: console.print(_WAITING_FOR_TWIN)))
         tracker = stack.enter_context(Tracker(inputs))
         console.print(f"Trials in MLflow (gbray ui): {tracker.run.address}\nResults go to {out}")
+        clock.set_aside_for_closing()
         for _ in range(_MOST_REPAIRS):
             try:
-                schedule = _run_plan(inputs, tracker, out, console)
+                schedule = _run_plan(inputs, tracker, out, console, clock)
+                early_ray.close()
                 tracker.flush()
-                return publish(schedule, tracker, out)
+                return publish(schedule, tracker, out, clock)
             except DamagedStageError as error:
                 console.print(f"{error} It runs again.")
         raise SetupError("The study's storage keeps losing stages.")
@@ -70,11 +78,35 @@ def _check_setup(study: Study, out: str | None, stack: ExitStack) -> None:
     if out:
         check_study_out(out, study.data)
     check_tracking()
-    if os.environ.get("RAY_ADDRESS") or ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+    if _has_a_cluster():
         from gbray.runtime import cluster
 
         stack.enter_context(cluster.connected())
         preflight.check_cluster(study, storage_root(study))
+
+
+def _start_early(study: Study, stack: ExitStack) -> None:
+    """A new study is sure to need Ray, so its workers load their libraries while the driver loads its own."""
+    if _has_a_cluster() or has_run(storage_root(study), study.title):
+        return
+    from gbray.runtime import cluster
+
+    stack.enter_context(cluster.connected())
+    is_one_chain = len(study.arms) == len(study.seeds) == 1 and not study.search and study.trainer.runs_as == "trials"
+    cluster.warm_workers(study.trainer.warm_up, 1 if is_one_chain else _MOST_WARMED)
+
+
+def _has_a_cluster() -> bool:
+    return bool(os.environ.get("RAY_ADDRESS")) or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
+
+
+def _has_gpus() -> bool:
+    if _has_a_cluster():
+        from gbray.runtime import cluster
+
+        return any(node.gpus and node.cpus for node in cluster.possible_nodes())
+    # Asking torch would take seconds, which the workers could have had for their own imports.
+    return os.environ.get("CUDA_VISIBLE_DEVICES") != "" and shutil.which("nvidia-smi") is not None
 
 
 @contextmanager
@@ -101,6 +133,7 @@ def _describe(inputs: Inputs) -> str:
         f"{inputs.study.title}: {len(samples)} images {owners}. "
         f"Classes: {', '.join(classes.names)}; positive: {classes.positive}{negative}.\n"
         f"{which}: {len(first.train)} train, {val}{len(first.test)} test."
+        + (f"\nRecipes to try: {', '.join(recipe.name for recipe in inputs.recipes)}." if inputs.recipes else "")
         + (
             f"\nThe initial model knows the patients of {len(inputs.seen)} images, so none is tested."
             if inputs.seen
@@ -109,8 +142,9 @@ def _describe(inputs: Inputs) -> str:
     )
 
 
-def _run_plan(inputs: Inputs, tracker: Tracker, out: str, console: Console) -> Schedule:
-    plan, progress = Plan(inputs, StageStore(storage_root(inputs.study))), Progress(console)
+def _run_plan(inputs: Inputs, tracker: Tracker, out: str, console: Console, clock: Clock) -> Schedule:
+    store, progress = StageStore(storage_root(inputs.study)), Progress(console, clock)
+    plan = EnsemblePlan(inputs, store, clock) if inputs.recipes else SearchPlan(inputs, store)
     claim = Claim(plan.store.root, inputs.study.title, inputs.key)
 
     def on_change(schedule: Schedule) -> None:
@@ -118,15 +152,19 @@ def _run_plan(inputs: Inputs, tracker: Tracker, out: str, console: Console) -> S
         tracker.update(plan)
         if claim.is_due:
             claim.write(plan.used_keys())
+        if plan.outcome is None:
+            clock.check()
 
     schedule = Schedule(plan, on_change)
     failures = None
     try:
         try:
             if schedule.wanted:
-                with progress:
+                with progress, suppress(OutOfTimeError):
                     on_change(schedule)
                     _execute(inputs, schedule, console)
+                if isinstance(plan, EnsemblePlan) and plan.outcome is None and clock.seconds_to_train <= 0:
+                    plan.close()
         finally:
             tracker.update(plan)
             # A study that is ending badly must not wait for its storage again, nor hide its first error.
@@ -146,7 +184,7 @@ def _execute(inputs: Inputs, schedule: Schedule, console: Console) -> None:
     from gbray.runtime.executor import EXECUTORS, Executor
 
     study, plan = inputs.study, schedule.plan
-    initial = {weights.key: weights for weights in inputs.initial.values()}
+    initial = inputs.weights_by_key
     code, seconds = code_key(study.task), preflight.checkpoint_seconds()
     worker = StageWorker(
         study.task, TASKS[study.task], code, inputs.dataset, inputs.classes, initial, plan.store, seconds
@@ -155,6 +193,7 @@ def _execute(inputs: Inputs, schedule: Schedule, console: Console) -> None:
         share = fit_share(study.resources, cluster.possible_nodes(), plan.width(), study.trainer.runs_as == "trials")
         each = f"{share.workers} workers, each with " if share.workers > 1 else ""
         console.print(f"Up to {share.at_once} at once, each with {each}{share.cpus:g} CPUs and {share.gpus:g} GPUs.")
+        plan.at_once = share.at_once
         with Dispatcher(schedule, share) as dispatcher:
             execute: Executor = resolve_name(EXECUTORS[study.trainer.runs_as])
             execute(dispatcher, worker)

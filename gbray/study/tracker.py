@@ -6,7 +6,6 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from gbray.core import signals
-from gbray.core.hashing import hash_values
 from gbray.core.storage.outages import waiting
 from gbray.study.config.document import flatten, without_folder
 from gbray.study.inputs import Inputs
@@ -32,6 +31,7 @@ class Tracker:
             "seeds": list(study.seeds),
             "split": study.split.model_dump(exclude_unset=True),
             "splits": len(inputs.splits),
+            "time_limit": study.time_limit,
             "trials": study.trials if study.search else 1,
             "search": {name: str(values.model_dump(exclude_none=True)) for name, values in study.search.items()},
         }
@@ -82,23 +82,22 @@ class Tracker:
             self._unsent.popleft()
 
     def mark_choices(self, outcome: Outcome) -> None:
-        for chain in (chain for chains in outcome.finalists.values() for chain in chains):
-            self.run.mark(_key(chain), "finalist")
-        self.run.mark(_key(outcome.winner), "winner")
+        finalists = [chain for chains in outcome.finalists.values() for chain in chains]
+        for member in (member for chain in finalists for member in chain.members):
+            self.run.mark(member.key, "finalist")
+        for place, chain in enumerate(outcome.winner.members):
+            self.run.mark(chain.key, "member" if place else "winner")
 
     def _trial(self, chain: Chain) -> Trial:
         params = {"arm": chain.arm, "seed": chain.seed, "trial": chain.trial, "data_hash": self.inputs.dataset.key}
         params |= {"fold": chain.split.fold} if chain.split.fold else {}
+        params |= {} if chain.inner_fold is None else {"inner_fold": chain.inner_fold}
         params |= {name: _readable(value) for name, value in flatten(chain.params.model_dump(mode="json")).items()}
         if chain.state == "finished":
             params |= flatten(chain.records[-1].settled, "chosen.")
         stages = [TrialStage(record.started, record.seconds, record.curves) for record in chain.progress]
         val = chain.val if chain.progress else {}
-        return Trial(_key(chain), chain.label, params, stages, val, chain.state, chain.error)
-
-
-def _key(chain: Chain) -> str:
-    return hash_values(chain.label, chain.stages[-1].key)
+        return Trial(chain.key, chain.label, params, stages, val, chain.state, chain.error)
 
 
 def _readable(value: Any) -> Any:

@@ -13,6 +13,7 @@ from gbray.core.cores import ThreadGovernor
 from gbray.core.errors import DamagedStageError, SetupError
 from gbray.core.storage.outages import OutageError, waiting
 from gbray.data.dataset import Dataset, Sample
+from gbray.data.pixels.spool import Spool
 from gbray.runtime.work import Report
 from gbray.study.store.code import code_key
 from gbray.study.store.stages import Checkpoint, FeatureSet, Record, Stage, StageStore
@@ -23,6 +24,7 @@ from gbray.tasks.weights import Weights
 from gbray.training.monitor import Monitor, PausedError
 
 _MOST_TIME_SPENT_SAVING = 0.1
+_MOST_MAPPED_STAGES = 256
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,12 @@ class StageWorker:
             verdicts=[output.to_json() for output in fitted.held_out],
             node=socket.gethostname(),
             resumed=monitor.was_interrupted,
+            hurried=monitor.is_hurried,
         )
         with _storing():
-            self.store.commit(stage.key, record, fitted.weights)
+            self.store.commit(
+                stage.hurried_key if stage.hurried_key and record.hurried else stage.key, record, fitted.weights
+            )
 
     def _compute(self, stage: Stage, monitor: Monitor) -> Fitted:
         if stage.features and stage.extracts:
@@ -90,7 +95,10 @@ class StageWorker:
         if whole:
             return self._rung(stage, whole.curves)
         if parent and stage.test:
-            outputs = self.task.predictor(self.classes, parent).predict_samples(self._take(stage, stage.test))
+            predictor = self.task.predictor(
+                self.classes, replace(parent, backbone=self.initial[stage.initial].backbone)
+            )
+            outputs = predictor.predict_samples(self._take(stage, stage.test))
             return Fitted(Weights({}), held_out=outputs)
         train, val, initial = self._take(stage, stage.train), self._take(stage, stage.val), self.initial[stage.initial]
         job = Job(stage.step, stage.seed, self.classes, train, val, initial, parent, stage.settled, monitor)
@@ -107,7 +115,7 @@ class StageWorker:
 
     def _extract(self, stage: Stage, features: FeatureSet) -> Fitted:
         views = [(self.dataset.samples[index], view) for index, view in stage.extracts]
-        arrays = self.task.trainer.extract(features.params, self.initial[features.initial], views)
+        arrays = self.task.trainer.extract(features.params, self.initial[stage.initial].backbone, views)
         keys = [features.key_of(sample, view) for sample, view in views]
         with _storing():
             self.store.list_features(features.key, stage.key, keys)
@@ -118,18 +126,24 @@ class StageWorker:
         if features is None:
             return samples
         with _storing():
-            stored = _stored_features(self.store, stage.feature_stages)
-        views = range(features.views)
+            stored = {name: array for key in stage.feature_stages for name, array in _mapped(self.store, key).items()}
+        views = range(features.plain_views if stage.test else features.views)
         return [
             replace(sample, view_features=tuple(stored[features.key_of(sample, view)] for view in views))
             for sample in samples
         ]
 
 
-@lru_cache(maxsize=2)
-def _stored_features(store: StageStore, keys: tuple[str, ...]) -> dict[str, np.ndarray]:
-    """A worker keeps them for its later stages."""
-    return {name: array for key in keys for name, array in store.weights(key).arrays.items()}
+@lru_cache(maxsize=_MOST_MAPPED_STAGES)
+def _mapped(store: StageStore, key: str) -> dict[str, np.ndarray]:
+    """A stage's features, which a worker keeps for its later stages: on its disk, as they can exceed its memory."""
+    arrays, spool = store.weights(key).arrays, Spool()
+    starts = [spool.add(array.data.cast("B")).start for array in arrays.values()]
+    content = spool.mapped()
+    return {
+        name: np.ndarray(array.shape, array.dtype, content, start)
+        for (name, array), start in zip(arrays.items(), starts, strict=True)
+    }
 
 
 class _OvertakenError(Exception):
@@ -142,6 +156,7 @@ class _StageMonitor(Monitor):
     def __init__(self, worker: StageWorker, stage: Stage, report: Report, leads: bool) -> None:
         self.store, self.send, self.leads = worker.store, report, leads
         self.key, self.pause_after = stage.rung_of or stage.key, stage.pause_after
+        self.deadline, self.images_to_predict = stage.deadline, len(stage.val) + stage.images_to_test
         self.interval = worker.checkpoint_seconds
         self.started, self.due = time.time(), time.monotonic() + self.interval
         self.checkpoints, self.earlier_seconds, self.was_interrupted = 0, 0.0, False

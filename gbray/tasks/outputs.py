@@ -1,6 +1,7 @@
 """What a model says of one image: labels, boxes or masks. Each type can store, calibrate, average and draw itself."""
 
 import base64
+import math
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,11 +13,13 @@ import cv2
 import numpy as np
 
 from gbray.evaluation.calibration import Calibration
-from gbray.evaluation.detection import fuse_boxes, merge_classes
+from gbray.evaluation.detection import SAME_LESION_IOU, box_iou, fuse_boxes, merge_classes
 from gbray.tasks.classes import Classes
 
 UNCALIBRATED = Calibration()
 Colour = tuple[int, int, int]
+_MOST_EXPLAINED = 10
+_BELOW_THRESHOLD = "This box is the best one below the threshold, so it is no detection."
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,16 @@ class Detection:
     box: list[float]
     label: str
     score: float
+
+
+@dataclass(frozen=True)
+class Target:
+    """One score of an output, to be explained."""
+
+    label: str
+    log_odds: float
+    box: list[float] | None = None
+    remarks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +66,15 @@ class Output(ABC):
     def label_to_explain(self) -> str | None:
         """None where each finding is explained as its own class."""
         return None
+
+    def targets(self, label: str | None) -> list[Target]:
+        """What to explain: its own findings, or else the class `label` in their place."""
+        return [Target(label or self.label, self.log_odds(label or self.label))]
+
+    def log_odds(self, label: str, box: Sequence[float] | None = None) -> float:
+        """Of a class, in the whole image or at a box."""
+        others = sum(value for name, value in self.probabilities.items() if name != label)
+        return _log_odds(self.probabilities[label], others)
 
     def to_json(self) -> Any:
         return self.values.tolist()
@@ -153,6 +175,24 @@ class Boxes(Output):
     def called(self) -> set[str]:
         return {self.label, *(detection.label for detection in self.detections)}
 
+    def targets(self, label: str | None) -> list[Target]:
+        shown, below = self.detections[:_MOST_EXPLAINED], self.as_detections(self.values)
+        remarks = () if shown else (_BELOW_THRESHOLD,)
+        targets = []
+        for found in shown or ([one for one in below if one.label == label] or below)[:1]:
+            if label and label != found.label:
+                targets.append(Target(label, self.log_odds(label, found.box), found.box, remarks))
+            else:
+                targets.append(Target(found.label, _log_odds(found.score, 1 - found.score), found.box, remarks))
+        return targets
+
+    def log_odds(self, label: str, box: Sequence[float] | None = None) -> float:
+        rows = self.values[self.values[:, 5] == self.classes.names.index(label)]
+        if box is not None:
+            rows = rows[box_iou(rows, np.array([box]))[:, 0] > SAME_LESION_IOU]
+        score = rows[:, 4].max(initial=0)
+        return _log_odds(score, 1 - score)
+
     def as_detections(self, rows: np.ndarray) -> list[Detection]:
         return [
             Detection([round(corner, 2) for corner in box], self.classes.names[int(kind)], score)
@@ -170,6 +210,8 @@ class Boxes(Output):
 
     @classmethod
     def mean(cls, outputs: Sequence[Self], shares: Sequence[float] | None = None) -> Self:
+        if len(outputs) == 1:
+            return outputs[0]
         return replace(outputs[0], values=fuse_boxes([output.values for output in outputs], shares))
 
     def moved(self, x: int, y: int) -> Self:
@@ -223,6 +265,10 @@ class Masks(Output):
         for region in self.regions:
             outlines, _ = cv2.findContours(region.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
             cv2.polylines(picture, [np.rint(outline * scale).astype(np.int32) for outline in outlines], True, colour, 2)
+
+
+def _log_odds(speaking_for: float, against: float) -> float:
+    return math.log(max(speaking_for, 1e-300)) - math.log(max(against, 1e-300))
 
 
 def draw_box(picture: np.ndarray, box: Sequence[float], scale: float, colour: Colour) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from gbray.evaluation.familiarity import appearance
 from gbray.explain import ExplainOptions, Explanation
 from gbray.tasks.outputs import Output
 
+if TYPE_CHECKING:
+    from gbray.tasks.ensemble import Ensemble
+
 _BATCH = 32
 
 
@@ -22,8 +25,12 @@ class Predictor(ABC):
     reads_regions: bool = True
     needs_region: bool = False
     takes_images: bool = True
+    joins_samples: bool = False
+    """Whether `predict_samples` does more than predict each image."""
     input_key: Hashable
     """Members that agree on it share the work of `preprocess` and `embed`."""
+    stored_views = 0
+    """How many of a sample's `view_features` make up what `embed` gives."""
 
     @abstractmethod
     def preprocess(self, image: np.ndarray, region: np.ndarray | None) -> Any:
@@ -42,9 +49,9 @@ class Predictor(ABC):
 
     @abstractmethod
     def explain(
-        self, image: np.ndarray, region: np.ndarray | None, output: Any, options: ExplainOptions
+        self, image: np.ndarray, region: np.ndarray | None, output: Any, options: ExplainOptions, whole: "Ensemble"
     ) -> list[Explanation]:
-        """Of the calibrated `output` on this image."""
+        """Of the calibrated `output` on this image, which comes from the `whole` that this predictor leads."""
 
     def predict(self, images: Sequence[np.ndarray], regions: Sequence[np.ndarray | None]) -> list[Output]:
         for region in regions:
@@ -54,10 +61,14 @@ class Predictor(ABC):
         return [self.postprocess(result, image) for result, image in zip(results, images, strict=True)]
 
     def predict_samples(self, samples: Sequence[Sample]) -> list[Output]:
-        outputs = []
+        outputs: list[Output] = []
         for start in range(0, len(samples), _BATCH):
             batch = samples[start : start + _BATCH]
             images = list(decode(batch))
+            if self.stored_views and batch[0].view_features:
+                results = self.forward([np.stack(sample.view_features[: self.stored_views]) for sample in batch])
+                outputs += map(self.postprocess, results, images)
+                continue
             pairs = zip(batch, images, strict=True)
             regions = [sample.region(image.shape) if self.reads_regions else None for sample, image in pairs]
             outputs += self.predict(images, regions)

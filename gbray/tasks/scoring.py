@@ -83,6 +83,10 @@ class Scoring(ABC, Generic[OutputT]):
         patients, labels = [one.patient for one in samples], [one.label for one in samples]
         return Resampling(patients, labels, self.classes.positive, self.classes.negative)
 
+    def score(self, samples: Sequence[Sample], raw: Sequence[OutputT]) -> float:
+        """`metric` alone, of uncalibrated outputs."""
+        return self.validate(samples, raw, Calibration())[self.metric]
+
     def validate(self, samples: Sequence[Sample], raw: Sequence[OutputT], calibration: Calibration) -> dict[str, float]:
         """Every metric of one model, without intervals."""
         once, outputs = np.ones((1, len(raw))), [output.calibrated(calibration) for output in raw]

@@ -22,6 +22,9 @@ class Task:
     """`module:Class`, which is imported only when it is needed, as it brings in torch."""
     scoring: type[Scoring[Any]]
     load: Callable[[Source], Dataset] = load_dataset
+    frozen_predictor_path: str | None = None
+    """For weights with a backbone, if they need another class."""
 
     def predictor(self, classes: Classes, weights: Weights) -> Predictor:
-        return resolve_name(self.predictor_path)(classes, weights)
+        path = self.frozen_predictor_path if weights.backbone else None
+        return resolve_name(path or self.predictor_path)(classes, weights)

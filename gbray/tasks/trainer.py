@@ -18,6 +18,8 @@ from gbray.tasks.outputs import Output
 from gbray.tasks.weights import Weights
 from gbray.training.monitor import Monitor
 
+INNER_FOLDS = 5
+
 
 @dataclass(frozen=True)
 class Step:
@@ -44,21 +46,40 @@ class Origin:
     weights: str
     init: str | None = None
     """A gbray model to fine-tune, which takes the place of the other two."""
+    frozen: bool = False
+    """Whether the network is a backbone that stays as it is."""
 
-    def in_words(self) -> str:
+    def in_words(self, views: int | None = None) -> str:
         """Without any path."""
+        head = f"a head on {views} view{'s' * (views != 1)} of each image by a frozen " if self.frozen else ""
         if self.init:
-            return "an earlier gbray model, fine-tuned"
+            return f"{head}backbone, from an earlier gbray model" if head else "an earlier gbray model, fine-tuned"
         start = {"pretrained": "pretrained", "none": "random"}.get(self.weights, "the user's own")
-        return f"{PurePath(self.model).name} from {start} weights"
+        return f"{head}{PurePath(self.model).name} from {start} weights"
 
 
 @dataclass(frozen=True)
 class Features:
-    """What is computed once for each view of a sample, from its pixels, its region and the initial weights alone."""
+    """What is computed once for each view of a sample, from its pixels, its region and the backbone alone."""
 
     params: dict[str, Any]
     views: int = 1
+    plain_views: int = 1
+    """How many of the first views a predictor reads. Test images need no others."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One kind of model that gbray tries when it chooses for itself."""
+
+    name: str
+    params: dict[str, Any]
+    folds: int = INNER_FOLDS
+    """How many of the inner folds get a model of it."""
+    is_default: bool = False
+    """Whether a study that asks for nothing trains it."""
+    least_seconds: float = 0
+    """The shortest time limit under which it is worth loading its network, without a GPU."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +125,12 @@ class Trainer(ABC, Generic[OptionsT]):
     default_split: ClassVar[dict[str, Any]] = {}
     runs_as: ClassVar[Literal["trials", "tasks"]] = "trials"
     """Ray Tune's trials keep their workers and any GPU. Ray's tasks suit stages that take seconds on a core."""
+    recipes: ClassVar[tuple[Recipe, ...]]
+    """Cheap and good ones first."""
+    input_params: ClassVar[frozenset[str]] = frozenset()
+    """Those that say how to read the data, whatever the recipe. A study that sets no others gets the default ones."""
+    network_params: ClassVar[frozenset[str]] = frozenset({"model", "weights", "init", "freeze"})
+    """A study that sets one of these has chosen its own recipe."""
 
     @property
     def needs_validation_set(self) -> bool:
@@ -120,6 +147,10 @@ class Trainer(ABC, Generic[OptionsT]):
 
     def adapt(self, params: OptionsT, dataset: Dataset) -> OptionsT:
         """The parameters as they apply to this data. Raises InputError if they cannot."""
+        return params
+
+    def settle(self, params: OptionsT, train: Sequence[Sample]) -> OptionsT:
+        """With a value for each parameter that follows the training images."""
         return params
 
     @abstractmethod
@@ -140,12 +171,12 @@ class Trainer(ABC, Generic[OptionsT]):
     def check(self, params: OptionsT, initial: Weights) -> None:
         """Raise InputError for parameters that this network cannot train with."""
 
-    def features(self, params: OptionsT) -> Features | None:
-        """With any, a job's samples carry their `view_features`, and the initial weights are the model's backbone."""
+    def features(self, step: Step) -> Features | None:
+        """With any, the samples of the step's job carry their `view_features`."""
         return None
 
     def extract(
-        self, params: dict[str, Any], initial: Weights, views: Sequence[tuple[Sample, int]]
+        self, params: dict[str, Any], backbone: Weights | None, views: Sequence[tuple[Sample, int]]
     ) -> list[np.ndarray]:
         """The features of each sample's view."""
         raise NotImplementedError

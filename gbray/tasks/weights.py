@@ -20,6 +20,11 @@ class Weights:
     backbone: "Weights | None" = None
     """A frozen network whose features it reads. A model's members may share one."""
 
+    @property
+    def source(self) -> str:
+        """The same for heads that can share a pass of their backbone, and for no two whole networks that differ."""
+        return self.backbone.key if self.backbone else self.key
+
     @cached_property
     def key(self) -> str:
         arrays = {name: hash_bytes(array.tobytes()) for name, array in self.arrays.items()}

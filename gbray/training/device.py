@@ -9,14 +9,15 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def computes_in_bfloat16(device: torch.device) -> bool:
+    """Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def mixed_precision(device: torch.device, precision: str) -> torch.autocast:
-    """bfloat16 where the hardware computes in it. Emulated, it is slower than float32."""
-    if precision != "auto":
-        enabled = precision == "bfloat16"
-    elif device.type == "cuda":
-        enabled = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        enabled = torch.cpu._is_avx512_bf16_supported()
+    enabled = computes_in_bfloat16(device) if precision == "auto" else precision == "bfloat16"
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 

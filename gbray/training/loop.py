@@ -15,6 +15,7 @@ from gbray.training import checkpoints, workers
 from gbray.training.depthwise import speed_up_depthwise
 from gbray.training.device import mixed_precision, place
 from gbray.training.monitor import Monitor, PausedError
+from gbray.training.pace import Pace
 from gbray.training.params import LoopParams
 from gbray.training.pointwise import speed_up_pointwise
 
@@ -68,30 +69,41 @@ def train(
     parts: list[checkpoints.Part] = [network, averaged, best, optimizer, schedule]
     history = History(**checkpoints.resume(monitor, parts))
     loss = workers.in_parallel(_Loss(network, objective, params.precision))
-    for epoch in range(len(history.curves), min(monitor.pause_after or stop_after or params.epochs, params.epochs)):
-        if params.patience and epoch - history.best_epoch >= params.patience:
-            break
+    epoch, end = len(history.curves), min(monitor.pause_after or stop_after or params.epochs, params.epochs)
+    pace = Pace(monitor, objective.size)
+    while epoch < end and not (params.patience and len(history.curves) - history.best_epoch >= params.patience):
         started, generator, steps = time.perf_counter(), seed_epoch(seed, epoch), []
         _set_training(network)
-        for done, indices in enumerate(even_batches(objective.size, params.batch_size, generator), epoch * batches):
+        earlier_steps = len(history.curves) * batches
+        for done, indices in enumerate(even_batches(objective.size, params.batch_size, generator), earlier_steps):
             monitor.step()
             steps.append(_update(loss, optimizer, objective.draw(indices, generator, epoch)))
             schedule.step()
             if params.average_weights:
                 # The average spans about the last tenth of the steps so far, whatever the run's length.
                 get_ema_multi_avg_fn(1 - 9 / (10 + done))(*moving, done)
+            pace.step(len(indices))
+            if pace.must_stop():
+                end = epoch + 1
+                break
         point = {f"train_{name}": workers.mean(torch.stack([step[name] for step in steps])) for name in steps[0]}
         if not math.isfinite(point["train_loss"]):
             raise FloatingPointError(f"the loss is not finite in epoch {epoch + 1}; lower the learning rate")
         with torch.no_grad(), mixed_precision(objective.device, params.precision):
             scores = workers.leaders(objective.validate(averaged.eval()))
         if not scores or scores["fitness"] > history.best_fitness:
-            history.best_epoch, history.best_fitness = epoch + 1, scores.get("fitness", -math.inf)
+            history.best_epoch, history.best_fitness = len(history.curves) + 1, scores.get("fitness", -math.inf)
             best.load_state_dict(averaged.state_dict())
         point |= {name if name == "fitness" else f"val_{name}": value for name, value in scores.items()}
         history.curves.append(point | {"epoch_seconds": time.perf_counter() - started})
-        monitor.report((epoch + 1) / params.epochs, history.curves[-1])
-        checkpoints.offer(monitor, parts, vars(history))
+        epoch += 1
+        monitor.report(epoch / params.epochs, history.curves[-1])
+        skipped = pace.epochs_to_skip(end - epoch) if epoch < end else 0
+        for _ in range(skipped * batches):
+            schedule.step()
+        epoch += skipped
+        if not monitor.is_hurried:
+            checkpoints.offer(monitor, parts, vars(history))
     if monitor.pause_after:
         checkpoints.save(monitor, parts, vars(history), ends_rung=True)
         raise PausedError(history.curves)

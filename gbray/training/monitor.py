@@ -13,6 +13,12 @@ class Monitor:
 
     pause_after: int | None = None
     """The epoch that ends a rung."""
+    deadline: float | None = None
+    """Under a time limit, the time by which the stage and its test should be over."""
+    images_to_predict = 0
+    """After training and before the deadline."""
+    is_hurried = False
+    """Set by the loop once the deadline has changed its course."""
 
     def report(self, progress: float, figures: dict[str, float]) -> None:
         """Called after each epoch, with a progress of 0 to 1."""

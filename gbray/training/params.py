@@ -1,10 +1,29 @@
 """The loop's parameters. Importing this needs no torch, so a wrong study file is refused at once."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from pydantic import Field
 
 from gbray.core.options import Options
+
+FROZEN = "all"
+"""The value of `freeze` that trains only a head, on a backbone's stored features."""
+DINOV2_SMALL, DINOV2_BASE = "vit_small_patch14_reg4_dinov2.lvd142m", "vit_base_patch14_reg4_dinov2.lvd142m"
+HEAD_COST = 0.1
+"""Of training a head on one view, where training a small network on it is 1."""
+
+_VIEWS_IN_ALL, _MOST_VIEWS = 1200, 6
+
+
+def count_views(images: int, fewest: int) -> int:
+    """The more images, the less each needs varying, and the more room its features take."""
+    return min(max(round(_VIEWS_IN_ALL / images), fewest), _MOST_VIEWS)
+
+
+def with_head_defaults(given: Any, defaults: Mapping[str, Any]) -> Any:
+    """A head on a frozen backbone has other defaults than a whole network."""
+    return {**defaults, **given} if isinstance(given, Mapping) and given.get("freeze") == FROZEN else given
 
 
 class LoopParams(Options):

@@ -43,7 +43,7 @@ def _resampled(embedding: np.ndarray, tokens: int) -> np.ndarray:
         return embedding
     prefix = embedding.shape[1] - math.isqrt(embedding.shape[1]) ** 2
     side = math.isqrt(tokens - prefix)
-    return resample_abs_pos_embed(torch.tensor(embedding), [side, side], num_prefix_tokens=prefix).numpy()
+    return resample_abs_pos_embed(torch.tensor(embedding).float(), [side, side], num_prefix_tokens=prefix).numpy()
 
 
 def check_fit(network: nn.Module, arrays: Mapping[str, np.ndarray], source: str) -> None:
@@ -107,8 +107,22 @@ def timm_weights(name: str, weights: str) -> dict[str, np.ndarray]:
     return read_state(path)
 
 
+def whole_timm_weights(name: str, weights: str) -> tuple[Any, dict[str, np.ndarray]]:
+    """The network without its classifier, and all of its arrays. Random ones are drawn once, here, for all workers."""
+    import timm
+
+    given = timm_weights(name, weights)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        network = timm.create_model(name, num_classes=0)
+    if weights != "none":
+        check_fit(network, given, weights)
+    load_matching(network, given)
+    return network, to_arrays(network.state_dict())
+
+
 def cannot_download(what: str, error: Exception) -> InputError:
     return InputError(
         f"Cannot download {what} ({type(error).__name__}). Fetch it on another machine and set "
-        "params.weights=FILE, or start from random weights with params.weights=none."
+        "params.model=NAME params.weights=FILE, or start from random weights with params.weights=none."
     )

@@ -4,7 +4,7 @@ import timm
 import torch
 import torchvision
 
-from gbray.classify.fitting import ClassifyObjective
+from gbray.classify.fitting import LabelObjective
 from gbray.classify.network import Classifier, check_input_size, find_architecture, initial_arrays
 from gbray.classify.paper_cnn import PaperCNN
 from gbray.classify.params import ClassifyParams
@@ -12,8 +12,9 @@ from gbray.classify.preprocess import Preprocessing
 from gbray.classify.task import CLASSIFY
 from gbray.core.errors import InputError
 from gbray.data.dataset import DataError, Dataset
-from gbray.tasks.trainer import Job
-from gbray.training.stack import ImageStack
+from gbray.tasks.classes import Classes
+from gbray.tasks.trainer import Job, Step
+from gbray.tasks.weights import Weights
 from gbray.training.weights import load_matching
 
 TASK = CLASSIFY
@@ -89,10 +90,8 @@ def test_preprocessing_crops_scales_and_equalises():
 
 
 def test_balanced_weights_give_each_class_the_same_total():
-    labels = torch.tensor([0, 0, 0, 1])
-    objective = ClassifyObjective(
-        (ImageStack(np.zeros((4, 8, 8), np.uint8), torch.device("cpu")), labels), None, 2, ClassifyParams()
-    )
+    job = Job(Step("classifier", {}), 0, Classes(names=("a", "b"), positive="b"), [], [], Weights({}))
+    objective = LabelObjective(job, [0, 0, 0, 1], ClassifyParams())
     assert objective.class_weights.tolist() == pytest.approx([2 / 3, 2])
 
 

@@ -52,7 +52,7 @@ def test_augmented_boxes_stay_on_their_lesions(mosaic):
     )
     augment = {"mosaic": mosaic, "rotate": 30, "stretch": 0.2, "brightness": 0}
     params = StepParams(view="full", image_size=128, augment=augment)
-    objective = DetectObjective(ScaledFrames.of(lambda: [ellipse] * 16, params, torch.device("cpu")), None, 1, params)
+    objective = DetectObjective(ScaledFrames.of(lambda: [ellipse] * 16, params, torch.device("cpu")), None, params)
     images, targets = objective.draw(torch.arange(16), torch.Generator().manual_seed(0), 0)
     inside = 0
     for image, rows in zip(images, targets, strict=True):

@@ -54,7 +54,9 @@ def test_any_class_is_explained_inside_the_region_and_by_the_predictions_own_sco
         assert one.label == (label or said.label) and said.label == "mass"
         assert one.faithfulness.score == pytest.approx(said.probabilities[one.label], abs=1e-3)
         assert explained.heat[window].sum() == pytest.approx(explained.heat.sum(), rel=1e-5)
-        assert label == "cyst" or (explained.heat.max() > 0.5 and one.faithfulness.drop > 0)
+        assert label == "cyst" or (
+            explained.heat.max() > 0.5 and one.regions[0].weight > 0 and one.faithfulness.drop >= 0
+        )
     with pytest.raises(InputError, match="Did you mean 'mass'"):
         model.explain(image, mask, label="mas")
     with pytest.raises(InputError, match="give a mask"):

@@ -5,6 +5,7 @@ import pytest
 
 from gbray.explain import ExplainOptions, overlay
 from gbray.explain.regions import Subject, explain
+from gbray.tasks.networks import Sight
 
 SPOT = np.s_[10:26, 60:80]
 WINDOW = (100, 50, 292, 178)
@@ -15,7 +16,11 @@ def subject(score=lambda picture: picture[SPOT].mean() / 30 - 4, cam=SPOT):
     picture[SPOT] = picture[40:56, 10:30] = 220
     cells = np.zeros(picture.shape, np.float32)
     cells[cam] = 1
-    return Subject("spot", picture, WINDOW, lambda pictures: np.array(list(map(score, pictures))), lambda: cells)
+
+    def without(masks):
+        return np.array([score(Sight(picture, WINDOW).covered(mask)) for mask in masks])
+
+    return Subject("spot", picture, WINDOW, score(picture), without, without, lambda: cells)
 
 
 @pytest.mark.parametrize("method", ["hybrid", "gradcam", "lime"])

@@ -27,13 +27,13 @@ def fit(dataset, **given):
         TASK.trainer.initial(TASK.trainer.origin(params)),
         dataset.samples,
     )
-    if features := TASK.trainer.features(params):
-        arrays = TASK.trainer.extract(features.params, initial, [(one, 0) for one in samples])
+    if features := TASK.trainer.features(TASK.trainer.steps(params)[0]):
+        arrays = TASK.trainer.extract(features.params, initial.backbone, [(one, 0) for one in samples])
         samples = [replace(one, view_features=(own,)) for one, own in zip(samples, arrays, strict=True)]
     weights = None
     for step in TASK.trainer.steps(params):
         weights = TASK.trainer.fit(Job(step, 0, classes, samples[:-12], (), initial, weights)).weights
-    return TASK.predictor(classes, replace(weights, backbone=initial)), samples[-12:]
+    return TASK.predictor(classes, replace(weights, backbone=initial.backbone)), samples[-12:]
 
 
 @pytest.mark.parametrize(

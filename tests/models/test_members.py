@@ -24,13 +24,15 @@ def ensemble(lesions):
     classes = task.scoring.find_classes(lesions, None)
     for method in ("mean-logistic", "sil-naive-bayes"):
         params = task.trainer.params_type(features="test_resnet", weights="none", patch_size=16, method=method)
-        backbone, weights = task.trainer.initial(task.trainer.origin(params)), None
+        initial, weights = task.trainer.initial(task.trainer.origin(params)), None
         views = [(sample, 0) for sample in lesions.samples]
-        arrays = task.trainer.extract(task.trainer.features(params).params, backbone, views)
+        arrays = task.trainer.extract(
+            task.trainer.features(task.trainer.steps(params)[0]).params, initial.backbone, views
+        )
         train = [replace(sample, view_features=(own,)) for sample, own in zip(lesions.samples, arrays, strict=True)]
         for step in task.trainer.steps(params):
-            weights = task.trainer.fit(Job(step, 0, classes, train, (), backbone, weights)).weights
-        members.append(replace(weights, backbone=backbone))
+            weights = task.trainer.fit(Job(step, 0, classes, train, (), initial, weights)).weights
+        members.append(replace(weights, backbone=initial.backbone))
     return Model(Card(name="both", task="mil", classes=classes, seen=Seen(salt=""), shares=(1, 3)), tuple(members))
 
 
@@ -46,7 +48,8 @@ def test_members_share_one_stored_backbone_and_one_pass_through_it(ensemble, les
     assert len(passes) == 1
     assert together["mass"] == pytest.approx(np.average([one.probabilities["mass"] for one in alone], weights=(1, 3)))
     assert loaded.predictor.predict_samples(lesions.samples[:1])[0].probabilities == pytest.approx(together)
-    assert "one of the model's 2 members" in loaded.explain(image, mask).explanations[0].notes[0]
+    (explanation,) = loaded.explain(image, mask, label="mass").explanations
+    assert explanation.faithfulness.score == pytest.approx(together["mass"], abs=1e-4)
 
 
 @pytest.mark.parametrize("task", ["detect", "classify"])

@@ -16,8 +16,8 @@ from gbray.runtime.faults import LOST_NODE, Failure
 from gbray.study.config.document import read_document
 from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
-from gbray.study.planning.plan import Plan
 from gbray.study.planning.schedule import Schedule
+from gbray.study.planning.search import SearchPlan
 from gbray.study.store.stages import Checkpoint, Record, StageStore
 from gbray.tasks.weights import Weights
 
@@ -32,7 +32,7 @@ def start(manifest, tiny_detector, tmp_path):
         if document["task"] != "detect":
             document["params"] = params
         inputs = gather_inputs(parse_study(read_document(None, [], document | {"storage": tmp_path / store})))
-        return Schedule(Plan(inputs, StageStore(str(tmp_path / store))), lambda _: None)
+        return Schedule(SearchPlan(inputs, StageStore(str(tmp_path / store))), lambda _: None)
 
     return schedule
 

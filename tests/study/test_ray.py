@@ -21,8 +21,8 @@ from gbray.runtime.tune_trials import run_trials
 from gbray.study.config.document import read_document
 from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
-from gbray.study.planning.plan import Plan
 from gbray.study.planning.schedule import Schedule
+from gbray.study.planning.search import SearchPlan
 from gbray.study.store.code import code_key
 from gbray.study.store.stages import StageStore
 from gbray.study.worker import StageWorker
@@ -49,8 +49,8 @@ def search(embedded, manifest, tiny_detector, tmp_path_factory):
     settings["params"] = tiny_detector | {"epochs": 1, "curriculum": ["zoom2", "full"]}
     settings["search"] = {"lr": {"loguniform": [0.003, 0.03]}}
     inputs = gather_inputs(parse_study(read_document(None, [], settings)))
-    plan = Plan(inputs, StageStore(inputs.study.storage))
-    initial = {weights.key: weights for weights in inputs.initial.values()}
+    plan = SearchPlan(inputs, StageStore(inputs.study.storage))
+    initial = inputs.weights_by_key
     task = "detect", DETECT, code_key("detect")
     worker = StageWorker(*task, inputs.dataset, inputs.classes, initial, plan.store, 30)
     share = Share(ray.cluster_resources()["CPU"] / 2, 0, 1, 2)

@@ -10,8 +10,8 @@ from gbray.models.tasks import TASKS
 from gbray.study.config.document import read_document
 from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
-from gbray.study.planning.plan import Plan
 from gbray.study.planning.schedule import Schedule
+from gbray.study.planning.search import SearchPlan
 from gbray.study.store.code import PACKAGE, code_key
 from gbray.study.store.stages import StageStore
 from gbray.study.store.usage import StoreUsage, remove_all
@@ -25,9 +25,9 @@ CNN = {"model": "paper-cnn", "image_size": 96, "crop": False}
 def start(root, **settings):
     inputs = gather_inputs(parse_study(read_document(None, [], settings | {"storage": root})))
     name, store = inputs.study.task, StageStore(str(root))
-    initial = {weights.key: weights for weights in inputs.initial.values()}
+    initial = inputs.weights_by_key
     worker = StageWorker(name, TASKS[name], code_key(name), inputs.dataset, inputs.classes, initial, store, 30)
-    return Schedule(Plan(inputs, store), lambda _: None), worker
+    return Schedule(SearchPlan(inputs, store), lambda _: None), worker
 
 
 def run(schedule, worker, limit=1000):

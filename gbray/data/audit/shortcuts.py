@@ -8,7 +8,7 @@ import numpy as np
 
 from gbray.data.audit.copies import link_patients
 from gbray.data.dataset import Dataset, Problem
-from gbray.data.pixels.images import as_grey
+from gbray.data.pixels.images import as_grey, colour_spread
 
 SIZE, _BORDERS, _OVERLAY, _SITE = "image size", "the border", "burned-in calipers and text", "the site"
 _FIXES = {
@@ -44,8 +44,7 @@ def _overlay(pixels: np.ndarray, grey: np.ndarray) -> tuple[float, float]:
     """The pixels in thin white strokes and in colour. In a colour photograph both are the anatomy's, and count as 0."""
     tinted = 0.0
     if pixels.ndim == 3:
-        red, green, blue = cv2.split(pixels)
-        spread = cv2.max(cv2.absdiff(red, green), cv2.absdiff(green, blue))
+        spread = colour_spread(pixels)
         if np.mean(spread > _TINT // 4) > 0.5:
             return 0, 0
         tinted = float(np.sum(spread > _TINT))

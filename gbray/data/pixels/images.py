@@ -23,6 +23,7 @@ from gbray.data.pixels.depth import (
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".dcm", ".dicom", ".ima")
 
 _SPECK_SHARE = 0.02
+_STRONGEST_TINT, _FEWEST_COLOURED_PIXELS = 32, 8
 _MOST_MASK_LEVELS = 16
 _MOST_UNSTRETCHED_BITS = 14
 _UNREADABLE = "the file is not a whole PNG, JPEG, BMP, TIFF or DICOM image; export it again"
@@ -124,6 +125,17 @@ def as_rgb(pixels: np.ndarray) -> np.ndarray:
 
 def as_grey(pixels: np.ndarray) -> np.ndarray:
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+
+def has_colour(pixels: np.ndarray) -> bool:
+    """Whether any part is clearly coloured, as by Doppler. The faint tint of a scanner's grey map does not count."""
+    return pixels.ndim == 3 and int(np.sum(colour_spread(pixels) > _STRONGEST_TINT)) >= _FEWEST_COLOURED_PIXELS
+
+
+def colour_spread(pixels: np.ndarray) -> np.ndarray:
+    """How far each RGB pixel is from grey."""
+    red, green, blue = cv2.split(pixels)
+    return cv2.max(cv2.absdiff(red, green), cv2.absdiff(green, blue))
 
 
 def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:

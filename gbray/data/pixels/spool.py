@@ -40,8 +40,12 @@ class Spool:
     def read(self, start: int, length: int) -> bytes:
         return os.pread(self._file.fileno(), length, start)
 
+    def mapped(self) -> np.ndarray:
+        """All of its bytes, read from the disk as they are needed. They outlive the spool."""
+        return np.asarray(np.memmap(self._file, np.uint8, "r"))
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Received, (np.asarray(np.memmap(self._file, np.uint8, "r")),)
+        return _Received, (self.mapped(),)
 
 
 class SpoolError(InputError):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from gbray.core.errors import InputError
 from gbray.core.options import Options, parse
@@ -22,6 +22,8 @@ from gbray.tasks.trainer import Trainer
 
 _NAME = r"\w[\w .-]{0,99}"
 _MOST_SEEDS = 1000
+_SECONDS_A_UNIT = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+_LONGEST_LIMIT = 30 * _SECONDS_A_UNIT["d"]
 _PLAIN_STEMS = ("manifest", "data")
 
 
@@ -74,8 +76,23 @@ class Study(Options):
     cohort: int = Field(8, ge=1)
     halving: bool = True
     arms: dict[str, dict[str, Any]] = Field(default_factory=lambda: {"default": dict[str, Any]()}, min_length=1)
+    time_limit: float | None = Field(None, gt=0, le=_LONGEST_LIMIT)
+    """Seconds for the whole command."""
+    ensemble: bool | None = None
+    """Whether the model may combine several members. None allows it where gbray chooses what to try."""
     resources: Resources = Resources()
     storage: str | None = None
+    _searches_by_itself: bool = PrivateAttr(False)
+
+    @field_validator("time_limit", mode="before")
+    @classmethod
+    def _read_duration(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) *(s|m|min|h|d|)", given.strip().lower())
+        if not match:
+            raise ValueError(f"give seconds, or a number with its unit, such as 90s, 10m or 2h, not '{given}'.")
+        return float(match[1]) * _SECONDS_A_UNIT[match[2]]
 
     @field_validator("name", mode="before")
     @classmethod
@@ -122,6 +139,22 @@ class Study(Options):
     def scoring(self) -> type[Scoring[Any]]:
         return TASKS[self.task].scoring
 
+    @property
+    def tries_all_recipes(self) -> bool:
+        """Whether it goes through a list of recipes and chooses among their models, rather than comparing arms."""
+        return bool(self.time_limit or self.ensemble or self._searches_by_itself)
+
+    @property
+    def has_own_recipes(self) -> bool:
+        named = self.params.keys() & self.trainer.network_params
+        return bool(named or self.search or len(self.arms) > 1 or any(self.arms.values()))
+
+    @property
+    def takes_default_recipes(self) -> bool:
+        """It has asked for nothing that a single network would be meant by."""
+        is_plain = self.params.keys() <= self.trainer.input_params and not self.has_own_recipes
+        return is_plain and self.ensemble is None and len(self.seeds) == self.resources.workers == 1
+
     def space(self, arm: str) -> dict[str, Range]:
         """An arm that sets a parameter itself does not search it."""
         return {name: values for name, values in self.search.items() if name not in flatten(self.arms[arm])}
@@ -145,8 +178,16 @@ class Study(Options):
 
 def parse_study(document: Mapping[str, Any]) -> Study:
     """Refuses whatever can be known to be wrong without opening the data."""
-    study = parse(Study, document)
+    is_auto = document.get("search") == "auto"
+    if isinstance(document.get("search"), str) and not is_auto:
+        raise InputError("search: give 'auto', or ranges, as in 'search.lr={loguniform: [1e-4, 1e-2]}'.")
+    study = parse(Study, {**document, "search": {}} if is_auto else document)
+    study._searches_by_itself = is_auto
+    if study.time_limit and study.resources.workers > 1:
+        raise InputError("time_limit: each model then trains on one worker, so leave resources.workers out.")
     for name in sorted({"trials", "cohort"} & study.model_fields_set):
+        if is_auto:
+            raise InputError(f"{name}: search=auto has its own list of what to try, which time_limit can shorten.")
         if getattr(study, name) > 1 and not study.search:
             raise InputError(
                 f"{name}: there is no search, so only one configuration would train. Leave {name} out, or say what "

@@ -1,7 +1,7 @@
 """A chain is one configuration's stages on one split and seed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from gbray.core.hashing import hash_values
@@ -28,6 +28,8 @@ class Chain:
     stages: list[Stage]
     test: Stage
     """Runs only if this configuration is its arm's choice."""
+    planned: str
+    """Its last stage's key, before any time limit renamed that."""
     records: list[Record] = field(default_factory=list)
     """Of the stages finished so far."""
     rungs: dict[str, Record] = field(default_factory=dict)
@@ -36,6 +38,23 @@ class Chain:
     """The last rung of the stage that is under way."""
     state: State = "running"
     error: str = ""
+    inner_fold: int | None = None
+
+    @property
+    def key(self) -> str:
+        return hash_values(self.label, self.planned)
+
+    @property
+    def members(self) -> dict["Chain", float]:
+        """The chains whose last weights make up its model, and their shares."""
+        return {self: 1.0}
+
+    def rename(self, depth: int, key: str) -> None:
+        """A stage has ended under another key, which changes those of all that follow."""
+        stages = [*self.stages[:depth], replace(self.stages[depth], key=key)]
+        for stage in (*self.stages[depth + 1 :], self.test):
+            stages.append(replace(stage, key=hash_values(stage.key, key), parent=stages[-1].key))
+        *self.stages, self.test = stages
 
     @property
     def val(self) -> dict[str, float]:
@@ -57,6 +76,7 @@ class Chain:
     def label(self) -> str:
         fold = f"fold {self.split.fold}" if self.split.fold else ""
         parts = [self.arm, fold if self.split.test else "refit", f"trial {self.trial}" if self.searched else ""]
+        parts += [] if self.inner_fold is None else [f"inner fold {self.inner_fold}"]
         return ", ".join([*filter(None, parts), f"seed {self.seed}"])
 
 
@@ -71,24 +91,25 @@ def make_chain(
 ) -> Chain:
     """A training stage's key leaves out the test patients, and a test stage's leaves out their labels."""
     trainer, dataset = inputs.study.trainer, inputs.dataset
-    params = inputs.params_of(arm, searched)
-    initial = inputs.initial_of(params).key
-    code, wanted = code_key(inputs.study.task), trainer.features(params)
-    features = FeatureSet(wanted.params, wanted.views, initial, code) if wanted else None
+    params = inputs.params_of(arm, searched, split)
+    weights, code = inputs.initial_of(params), code_key(inputs.study.task)
+    initial, backbone = weights.key, weights.backbone.key if weights.backbone else ""
     sides = [dataset.take(split.train), dataset.take(split.val)]
     content = [([sample.key for sample in samples], _owners(samples)) for samples in sides]
-    setting = hash_values(code, content, inputs.classes.model_dump(), seed, features and (features.key, features.views))
+    setting = hash_values(code, content, inputs.classes.model_dump(), seed)
     stages: list[Stage] = []
     for index, step in enumerate(trainer.steps(params)):
         parent, fixed = stages[-1].key if stages else None, dict(settled[index]) if settled else {}
         # Batch norm sees one worker's rows, so the number of workers is part of the result.
         start = None if step.prepares else (initial, inputs.study.resources.workers)
-        key = hash_values(setting, step.params, parent, start, fixed)
+        wanted = trainer.features(step)
+        features = FeatureSet(wanted.params, wanted.views, wanted.plain_views, backbone, code) if wanted else None
+        key = hash_values(setting, step.params, parent, start, fixed, features and (features.key, features.views))
         stages.append(Stage(key, step, seed, initial, parent, split.train, split.val, settled=fixed, features=features))
     tested, last = dataset.take(split.test), stages[-1].key
     key = hash_values(last, [sample.unlabelled_key for sample in tested], _owners(tested))
-    test = Stage(key, Step("test", {}, _TEST_COST), seed, parent=last, test=split.test, features=features)
-    return Chain(arm, split, trial, seed, searched, params, stages, test)
+    test = Stage(key, Step("test", {}, _TEST_COST), seed, initial, last, test=split.test, features=stages[-1].features)
+    return Chain(arm, split, trial, seed, searched, params, stages, test, last)
 
 
 def _owners(samples: Sequence[Sample]) -> list[int]:

@@ -1,36 +1,15 @@
 """What to run next, as a function of the finished stages alone. To resume a study is to replay its plan."""
 
-import math
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from statistics import fmean, median_high
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from gbray.core.errors import StudyFailedError
-from gbray.data.splits import Split
 from gbray.study.inputs import Inputs
-from gbray.study.planning.chains import Chain, make_chain
-from gbray.study.planning.features import feature_stages
-from gbray.study.planning.halving import Cohort, Cut, place_cuts, tells_apart
-from gbray.study.planning.proposals import Proposer
+from gbray.study.planning.chains import Chain
+from gbray.study.planning.features import FeaturePlan
 from gbray.study.store.stages import Record, Stage, StageStore
-
-
-@dataclass
-class _Search:
-    """One arm on one split."""
-
-    arm: str
-    split: Split
-    proposer: Proposer | None
-    cohorts: list[Cohort] = field(default_factory=list)
-    cuts: list[Cut] = field(default_factory=list)
-    """The same for every cohort, so that the sampler can compare their scores."""
-    ended: int = 0
-    """How many of the first cohorts have ended. A replay skips them."""
-    finalists: list[Chain] | None = None
-    """The chosen configuration on every seed. Empty if every trial failed."""
+from gbray.tasks.outputs import Output
 
 
 @dataclass(frozen=True)
@@ -43,7 +22,7 @@ class Outcome:
     val: float
 
 
-class Plan:
+class Plan(ABC):
     def __init__(self, inputs: Inputs, store: StageStore) -> None:
         self.inputs, self.study, self.store = inputs, inputs.study, store
         self.records: dict[str, Record] = {}
@@ -51,25 +30,53 @@ class Plan:
         self.chains: list[Chain] = []
         self.wanted: dict[str, tuple[Stage, Chain]] = {}
         self.outcome: Outcome | None = None
-        self.feature_stages: dict[tuple[str, int], list[Stage]] = {}
-        self._cohort_of: dict[Chain, tuple[_Search, Cohort]] = {}
-        self._searches = [self._open_search(arm, split) for split in inputs.splits for arm in self.study.arms]
-        self._refit: Chain | None = None
+        self.at_once = 1
+        """How many stages the cluster can run."""
         self._missing: set[str] = set()
+        samples, first = inputs.dataset.samples, inputs.splits[0]
+        # With several splits, the final model learns from all the data.
+        learned_from = {*first.train, *first.val} if len(inputs.splits) == 1 else set(range(len(samples)))
+        self._features = FeaturePlan(samples, learned_from, store)
 
     def replay(self) -> None:
         """Bring the chains up to date, and list in `wanted` the stages that can run now."""
         self._missing, self.wanted = set(self.wanted), {}
-        for search in self._searches:
-            self._advance_search(search)
+        self._advance_all()
         if not self.wanted:
             self.outcome = self._conclude()
+
+    def hand_out(self, key: str) -> Stage:
+        """A wanted stage, as its worker gets it."""
+        return self.wanted[key][0]
+
+    @abstractmethod
+    def width(self) -> int:
+        """How many chains can run side by side at most. A resumed study gives the same."""
+
+    @abstractmethod
+    def crowd(self, key: str) -> int:
+        """How many stages may run beside a wanted one, itself included.
+
+        That decides its threads, and so its rounding. It follows from the plan alone, so a resumed study agrees.
+        """
+
+    @abstractmethod
+    def expected_cost(self) -> float:
+        """The whole study's work."""
 
     def collect(self, key: str) -> bool:
         """Take a stage's record from the store, if it is there."""
         if record := self.store.record(key):
             self.records[key] = record
         return record is not None
+
+    def outputs(self, key: str) -> list[Output]:
+        """A finished stage's, uncalibrated."""
+        return [self.study.scoring.output.from_json(self.inputs.classes, one) for one in self.records[key].verdicts]
+
+    def held_out(self, chain: Chain) -> dict[int, Output]:
+        """Of its validation images, or else of its training images in the task's own inner folds. A refit has none."""
+        return dict(zip(chain.split.val or chain.split.train, self.outputs(chain.stages[-1].key), strict=False))
 
     def finished_keys(self) -> list[str]:
         """Of training stages and rungs. One that several chains share is listed for each."""
@@ -84,48 +91,6 @@ class Plan:
         begun = {stage.rung_of or key for key, (stage, _) in self.wanted.items()}
         return {*self.records, *self.wanted, *begun, *self.paused_keys()}
 
-    def width(self) -> int:
-        """How many chains can run side by side at most. A resumed study gives the same."""
-        seeds = sum(len(search.split.seeds) - 1 for search in self._searches)
-        return max(seeds, len({chain.stages[-1].key for chain in self._first_chains()}))
-
-    def crowd(self, key: str) -> int:
-        """How many stages may run beside a wanted one, itself included.
-
-        That decides its threads, and so its rounding. It follows from the plan alone, so a resumed study agrees.
-        """
-        stage, chain = self.wanted[key]
-        if stage.extracts:
-            return len(self.wanted)
-        searches, seeds = len(self._searches), len(chain.split.seeds)
-        if not chain.split.test or _all_share(self._first_chains(), stage):
-            return 1
-        if stage.test or chain not in self._cohort_of:
-            return searches * seeds
-        search, cohort = self._cohort_of[chain]
-        is_last = len(cohort.chains) < self.study.cohort or cohort.chains[-1].trial + 1 == self.study.trials
-        if search.proposer and not is_last:
-            return searches * self.study.trials
-        depth = len(chain.records)
-        return searches * len({one.stages[: depth + 1][-1].key for one in cohort.chains if one.state != "dropped"})
-
-    def expected_cost(self) -> float:
-        """The whole study's work, if each cut keeps half. A shared stage runs once."""
-        costs: dict[str, float] = {}
-        for search in self._searches:
-            chains = search.cohorts[0].chains
-            cohorts = self.study.trials / len(chains) if search.proposer else 1
-            alive = len(chains) if search.proposer else 1
-            for depth, stage in enumerate(chains[0].stages):
-                runs, done = 0.0, 0.0
-                for share in (cut.share for cut in search.cuts if cut.depth == depth):
-                    runs += cohorts * alive * (share - done)
-                    alive, done = math.ceil(alive / 2), share
-                runs = 1 if _all_share(chains, stage) else runs + cohorts * alive * (1 - done)
-                costs[stage.key] = stage.step.cost * (runs + len(search.split.seeds) - 1)
-        total = sum(costs.values())
-        return total + (total / len(self._searches) if len(self.inputs.splits) > 1 else 0)
-
     def finished_cost(self, running: Sequence[tuple[Stage, float]]) -> float:
         """The work so far. `running` has the progress, from 0 to 1, of stages that are under way."""
         costs, shares = {}, dict[str, float]()
@@ -138,91 +103,12 @@ class Plan:
             costs[whole], shares[whole] = stage.step.cost, max(share, shares.get(whole, 0))
         return sum(costs[key] * shares[key] for key in costs)
 
-    def _first_chains(self) -> list[Chain]:
-        return [chain for search in self._searches for chain in search.cohorts[0].chains]
+    @abstractmethod
+    def _advance_all(self) -> None: ...
 
-    def _open_search(self, arm: str, split: Split) -> _Search:
-        space = self.study.space(arm)
-        search = _Search(arm, split, Proposer(space, split.seeds[0], self.study.cohort) if space else None)
-        if not search.proposer:
-            search.finalists = [self._chain(search, 0, seed, {}) for seed in split.seeds]
-            self._open_cohort(search, search.finalists)
-            return search
-        self._propose(search, search.proposer, [])
-        # Where the list of stages is itself searched, scores come from different views and do not compare.
-        if self.study.halving and not self.study.searches_stages(arm):
-            search.cuts = place_cuts(search.cohorts[0].chains)
-        return search
-
-    def _propose(self, search: _Search, proposer: Proposer, last_scores: Sequence[float | None]) -> None:
-        done = sum(len(cohort.chains) for cohort in search.cohorts)
-        proposed = proposer.propose(min(self.study.cohort, self.study.trials - done), last_scores)
-        seed = search.split.seeds[0]
-        self._open_cohort(search, [self._chain(search, trial, seed, one) for trial, one in enumerate(proposed, done)])
-
-    def _open_cohort(self, search: _Search, chains: list[Chain]) -> None:
-        search.cohorts.append(Cohort(chains))
-        self._cohort_of |= dict.fromkeys(chains, (search, search.cohorts[-1]))
-
-    def _chain(self, search: _Search, trial: int, seed: int, searched: dict[str, Any]) -> Chain:
-        self.chains.append(make_chain(self.inputs, search.arm, search.split, trial, seed, searched))
-        return self.chains[-1]
-
-    def _advance_search(self, search: _Search) -> None:
-        if search.finalists is None and search.proposer:
-            number = search.ended
-            # A cohort that this loop appends is visited too. An empty one marks the end of the proposals.
-            while number < len(search.cohorts):
-                cohort = search.cohorts[number]
-                self._advance_cohort(cohort, search.cuts)
-                if cohort.chains and cohort is search.cohorts[-1] and (scores := self._telling_scores(search, cohort)):
-                    self._propose(search, search.proposer, scores)
-                if number == search.ended and not cohort.running:
-                    search.ended += 1
-                number += 1
-            if search.ended < len(search.cohorts):
-                return
-            trials = [chain for cohort in search.cohorts for chain in cohort.chains]
-            search.finalists = []
-            if finished := [chain for chain in trials if chain.state == "finished"]:
-                best = max(finished, key=self._score)
-                others = [self._chain(search, best.trial, seed, best.searched) for seed in search.split.seeds[1:]]
-                search.finalists = [best, *others]
-        for chain in search.finalists or ():
-            if self._advance(chain, len(chain.stages)) and chain.state == "finished":
-                self._need(chain.test, chain)
-
-    def _advance_cohort(self, cohort: Cohort, cuts: Sequence[Cut]) -> None:
-        for cut in cuts[len(cohort.scores) :]:
-            # A failed trial still counts, so that it does not matter when it failed.
-            if sum(chain.state != "dropped" for chain in cohort.chains) < 2:
-                break
-            reached = [self._reach(chain, cut) for chain in cohort.running]
-            if not all(reached):
-                return
-            cohort.halve(cut)
-        for chain in cohort.running:
-            self._advance(chain, len(chain.stages))
-
-    def _telling_scores(self, search: _Search, cohort: Cohort) -> list[float | None] | None:
-        """For the sampler, once they are in: at the first cut that told the first cohort apart, or else at the end."""
-        telling = [number for number, scores in enumerate(search.cohorts[0].scores) if tells_apart(scores)]
-        if telling and telling[0] < len(cohort.scores):
-            return cohort.scores[telling[0]]
-        if cohort.running:
-            return None
-        return [self._score(chain) if chain.state == "finished" else None for chain in cohort.chains]
-
-    def _reach(self, chain: Chain, cut: Cut) -> bool:
-        """Whether the chain has got as far as the cut, or has failed."""
-        if cut.share == 1:
-            return self._advance(chain, cut.depth + 1)
-        if self._advance(chain, cut.depth) and chain.state == "running":
-            rung = chain.stages[cut.depth].rung(cut.share)
-            if record := self._need(rung, chain):
-                chain.paused = chain.rungs[rung.key] = record
-                return True
-        return chain.state != "running"
+    @abstractmethod
+    def _conclude(self) -> Outcome | None:
+        """Once nothing is wanted. None if that makes it want more."""
 
     def _advance(self, chain: Chain, depth: int) -> bool:
         """Whether the chain has got through `depth` stages, or has ended before."""
@@ -240,75 +126,16 @@ class Plan:
         if stage.key in self.failures:
             chain.state, chain.error = "failed", self.failures[stage.key]
         elif stage.key not in self.records and (stage.key in self._missing or not self.collect(stage.key)):
-            sources = self._feature_stages(stage)
+            # Looked up only for a stage that has to run, so a finished study needs no features.
+            sources = (
+                self._features.sources(stage.features, stage.initial) if stage.features and not stage.extracts else []
+            )
             found = [self._need(source, chain) for source in sources]
             if all(found):
                 ready = replace(stage, feature_stages=tuple(source.key for source in sources))
                 self.wanted.setdefault(stage.key, (ready, chain))
         return self.records.get(stage.key)
 
-    def _feature_stages(self, stage: Stage) -> list[Stage]:
-        """Looked up only for a stage that has to run, so a finished study needs no features."""
-        if stage.features is None or stage.extracts:
-            return []
-        name = stage.features.key, stage.features.views
-        if name not in self.feature_stages:
-            self.feature_stages[name] = feature_stages(stage.features, self.inputs.dataset.samples, self.store)
-        return self.feature_stages[name]
-
-    def _score(self, chain: Chain) -> float:
-        return chain.val[self.study.scoring.metric]
-
-    def _best_arm(self, searches: Sequence[_Search]) -> str:
-        """By mean validation score. An arm that lost seeds would be flattered by the rest, so it comes last."""
-        planned = sum(len(search.split.seeds) for search in searches) / len(self.study.arms)
-        chains = {arm: _finished([one for one in searches if one.arm == arm]) for arm in self.study.arms}
-        if not any(chains.values()):
-            raise StudyFailedError(self._failure_message())
-        standing = {arm: (len(own) == planned, fmean(map(self._score, own))) for arm, own in chains.items() if own}
-        return max(standing, key=standing.__getitem__)
-
-    def _conclude(self) -> Outcome | None:
-        finalists = {arm: _finished([one for one in self._searches if one.arm == arm]) for arm in self.study.arms}
-        chosen = finalists[self._best_arm(self._searches)]
-        if len(self.inputs.splits) == 1:
-            winner = max(chosen, key=self._score)
-            return Outcome(finalists, [winner], winner, self._score(winner))
-        headline = []
-        for split in self.inputs.splits:
-            rivals = [search for search in self._searches if search.split is split]
-            arm = self._best_arm(rivals)
-            headline += _finished([search for search in rivals if search.arm == arm])
-        refit = self._refit = self._refit or self._open_refit(chosen)
-        if not self._advance(refit, len(refit.stages)):
-            return None
-        if refit.state == "failed":
-            raise StudyFailedError(f"The refit on all the data failed: {refit.error}")
-        return Outcome(finalists, headline, refit, fmean(map(self._score, chosen)))
-
-    def _open_refit(self, chosen: Sequence[Chain]) -> Chain:
-        """The configuration that most splits chose, with the median of the epochs and thresholds that they chose."""
-        votes = Counter(repr(chain.searched) for chain in chosen)
-        best = max(chosen, key=lambda chain: (votes[repr(chain.searched)], self._score(chain)))
-        alike = [chain for chain in chosen if chain.searched == best.searched]
-        settled = [_medians([chain.records[depth].settled for chain in alike]) for depth in range(len(best.stages))]
-        everything = Split(self.study.seeds[:1], "", tuple(range(len(self.inputs.dataset.samples))), (), ())
-        chain = make_chain(self.inputs, best.arm, everything, best.trial, everything.seeds[0], best.searched, settled)
-        self.chains.append(chain)
-        return chain
-
     def _failure_message(self) -> str:
         causes = Counter(self.failures.values()).most_common(3)
         return "No configuration could be trained and tested:\n" + "\n".join(f"  {n} x {cause}" for cause, n in causes)
-
-
-def _all_share(chains: Sequence[Chain], stage: Stage) -> bool:
-    return len(chains) > 1 and all(any(own.key == stage.key for own in chain.stages) for chain in chains)
-
-
-def _finished(searches: Sequence[_Search]) -> list[Chain]:
-    return [chain for search in searches for chain in search.finalists or () if chain.state == "finished"]
-
-
-def _medians(choices: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    return {name: median_high(choice[name] for choice in choices) for name in choices[0]}

@@ -36,7 +36,7 @@ class Schedule:
     def counts(self) -> dict[str, int]:
         """Of training stages. One that several chains share runs once, and counts as reused for the others."""
         keys = self.plan.finished_keys()
-        ran = len(set(keys) & {stage.key for stage, _ in self.ran})
+        ran = len(set(keys) & {key for stage, _ in self.ran for key in (stage.key, stage.hurried_key)})
         return {"run": ran, "reused": len(keys) - ran, "failed": len(self.plan.failures)}
 
     def take(self) -> Work | None:
@@ -44,10 +44,9 @@ class Schedule:
         if key is None:
             return None
         self.running[key] = {}
-        stage, chain = self._handed_out[key] = self.plan.wanted[key]
+        stage, chain = self._handed_out[key] = self.plan.hand_out(key), self.plan.wanted[key][1]
         is_data_parallel = bool(stage.train) and not stage.step.prepares
-        has_network = bool(self.plan.inputs.initial_of(chain.params).arrays)
-        wants_gpu = bool(stage.extracts) and has_network
+        wants_gpu = bool(stage.extracts and self.plan.inputs.initial_of(chain.params).backbone)
         return Work(key, stage, _config(stage, chain), self.plan.crowd(key), is_data_parallel, wants_gpu)
 
     def tick(self) -> None:

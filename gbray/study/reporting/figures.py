@@ -1,5 +1,6 @@
 """A study's figures, pictures and tables."""
 
+import time
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,9 +11,12 @@ from gbray.data.tables import to_csv
 from gbray.report.errors import MOST_ERRORS, ShownError, show_error
 from gbray.report.plots import arms_plot, search_plot, training_plot
 from gbray.report.summary import Summary, figure_table
+from gbray.study.clock import Clock
 from gbray.study.planning.chains import Chain
+from gbray.study.planning.ensembles import Blend
 from gbray.study.reporting.results import Results
 
+_LEAST_SECONDS_A_MAP = 2.0
 _TRIAL_COLUMNS = ("arm", "fold", "trial", "seed", "outcome", "val", "seconds", "epochs")
 
 
@@ -36,24 +40,29 @@ def study_plots(results: Results, summary: Summary) -> dict[str, Figure]:
     charts = {
         arm: results.scorer.charts(results.cases(own))[0] for arm, own in results.outcome.finalists.items() if own
     }
-    if len(charts) > 1 or len(results.study.seeds) > 1:
+    if len(charts) > 1 or len(summary.seed_table()) > 1:
         positive, first = summary.positive, next(iter(charts.values()))
         lines = {arm: chart.lines[positive] for arm, chart in charts.items() if positive in chart.lines}
         plots["arms"] = arms_plot(summary.arms, summary.metric, replace(first, lines=lines))
     return plots
 
 
-def worst_errors(results: Results) -> list[ShownError]:
-    """Each is explained by the model that made it."""
+def worst_errors(results: Results, clock: Clock) -> list[ShownError]:
+    """Each is explained by the model that made it, as long as a time limit leaves room for one more."""
     if not results.winner.predictor.takes_images:
         return []
     headline = results.outcome.headline
     worst = results.scorer.worst(results.cases(headline), MOST_ERRORS)
     shown: dict[int, ShownError] = {}
+    slowest = _LEAST_SECONDS_A_MAP
     for chain in headline:
         if own := [case for case in worst if case.seed == chain.seed and case.index in chain.split.test]:
             model = results.winner if chain is results.outcome.winner else results.model_of(chain)
-            shown |= {one.index: show_error(model, results.dataset.samples[one.index], one.output) for one in own}
+            for case in own:
+                started, has_time = time.monotonic(), clock.seconds_for_pictures > 2 * slowest
+                sample = results.dataset.samples[case.index]
+                shown[case.index] = show_error(model if has_time else None, sample, case.output)
+                slowest = max(slowest, time.monotonic() - started)
     return [shown[case.index] for case in worst]
 
 
@@ -82,7 +91,7 @@ def study_tables(results: Results, summary: Summary) -> dict[str, bytes]:
         for name, value in figures.items()
     ]
     compared = [
-        asdict(one) | {"sentence": text} for one, text in zip(summary.comparisons, summary.sentences, strict=True)
+        asdict(one) | {"sentence": text} for one, text in zip(summary.comparisons, summary.sentences, strict=False)
     ]
     return {
         "split.csv": _split_table(results),
@@ -116,5 +125,7 @@ def _trials(results: Results) -> list[dict[str, Any]]:
 
 
 def _best_chains(results: Results) -> dict[str, Chain]:
-    metric = results.study.scoring.metric
+    metric, winner = results.study.scoring.metric, results.outcome.winner
+    if isinstance(winner, Blend):
+        return {chain.arm: chain for chain in reversed(winner.members)}
     return {arm: max(own, key=lambda one: one.val[metric]) for arm, own in results.outcome.finalists.items() if own}

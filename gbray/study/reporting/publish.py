@@ -8,6 +8,7 @@ from gbray.report.files import count_table, shared_plots, shared_tables
 from gbray.report.out import write_result
 from gbray.report.page import figure_files, render
 from gbray.report.summary import Summary
+from gbray.study.clock import Clock
 from gbray.study.planning.schedule import Schedule
 from gbray.study.reporting import figures, writing
 from gbray.study.reporting.results import Results
@@ -16,7 +17,7 @@ from gbray.study.tracker import Tracker
 FAILURES = "failures.txt"
 
 
-def publish(schedule: Schedule, tracker: Tracker, out: str) -> Summary:
+def publish(schedule: Schedule, tracker: Tracker, out: str, clock: Clock) -> Summary:
     plan = schedule.plan
     if plan.outcome is None:
         raise StudyFailedError("Ray stopped before the study was complete. Run the same command to resume.")
@@ -25,7 +26,7 @@ def publish(schedule: Schedule, tracker: Tracker, out: str) -> Summary:
     card = writing.model_card(results, summary, results.winner)
     version = tracker.run.register(summary, results.winner, writing.as_markdown(card))
     summary = replace(summary, model_uri=f"models:/{summary.name}/{version}")
-    files, shared_page = _report(results, summary, card)
+    files, shared_page = _report(results, summary, card, clock)
     model = results.winner.with_card(version=version)
     files |= {f"model/{name}": content for name, content in folder_files(model.card, model.members).items()}
     if schedule.tracebacks:
@@ -43,7 +44,7 @@ def failures_text(schedule: Schedule) -> bytes:
     return "\n".join(schedule.tracebacks).encode()
 
 
-def _report(results: Results, summary: Summary, card: dict[str, str]) -> tuple[dict[str, bytes], str]:
+def _report(results: Results, summary: Summary, card: dict[str, str], clock: Clock) -> tuple[dict[str, bytes], str]:
     """The files for `--out`, and the page without patients' images and names."""
     charts, trainings = results.scorer.charts(results.cases(results.outcome.headline)), figures.trainings(results)
     plots = shared_plots(summary, charts) | figures.study_plots(results, summary)
@@ -59,7 +60,7 @@ def _report(results: Results, summary: Summary, card: dict[str, str]) -> tuple[d
         "card": card,
     }
     shared = render("study.html", files, private=False, errors=[], **content)
-    page = render("study.html", files, private=True, errors=figures.worst_errors(results), **content)
+    page = render("study.html", files, private=True, errors=figures.worst_errors(results, clock), **content)
     files |= figures.illustrations(results) | figures.study_tables(results, summary) | {"audit.csv": audit.table()}
     files |= {"report.html": page.encode(), "model-card.md": writing.as_markdown(card).encode()}
     return files | shared_tables(summary, charts), shared

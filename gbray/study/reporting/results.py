@@ -1,6 +1,7 @@
 """A concluded plan's calibrated models and their figures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
 
@@ -14,10 +15,13 @@ from gbray.evaluation.comparisons import Comparison, compare
 from gbray.evaluation.familiarity import Familiarity, fit_familiarity
 from gbray.evaluation.intervals import number_patients
 from gbray.models.model import Model
+from gbray.report.ensemble import EnsembleRecord, Tried
 from gbray.report.summary import Arm, Summary, Winner
 from gbray.report.testing import Case, Scorer, unfamiliar_share
 from gbray.study.planning.chains import Chain
+from gbray.study.planning.ensembles import Blend
 from gbray.study.planning.plan import Outcome, Plan
+from gbray.study.planning.selection import Selector
 from gbray.study.reporting.flaws import find_flaws
 from gbray.tasks.outputs import Output
 
@@ -33,18 +37,19 @@ class Results:
         self.scoring = self.study.scoring(self.classes)
         self.scorer = Scorer(self.scoring, self.dataset, tested)
         self._familiarities: dict[Split, Familiarity | None] = {}
+        self._held_outs: dict[Chain, tuple[list[Sample], list[Output]]] = {}
         self._cases: dict[Chain, list[Case]] = {}
 
     @cached_property
     def winner(self) -> Model:
         chain = self.outcome.winner
-        seen = self.inputs.seen_before(chain.params).including(self.dataset.take(chain.split.train + chain.split.val))
+        seen = self._plain_winner.card.seen.including(self.dataset.take(chain.split.train + chain.split.val))
         return self._plain_winner.with_card(seen=seen, familiarity=self._familiarity(chain.split))
 
     def model_of(self, chain: Chain) -> Model:
         """Calibrated, but with no record of what it has seen."""
-        weights = self.plan.store.weights(chain.stages[-1].key)
-        return self.inputs.model(chain.params, weights, self._calibration(chain))
+        members = [(one.params, self.plan.store.weights(one.stages[-1].key)) for one in chain.members]
+        return self.inputs.model(members, list(chain.members.values()), self._calibration(chain))
 
     def cases(self, chains: Sequence[Chain]) -> list[Case]:
         for chain in (chain for chain in chains if chain not in self._cases):
@@ -52,7 +57,7 @@ class Results:
             flags = familiarity.flags(self._appearances[list(test)]).tolist() if familiarity else [None] * len(test)
             self._cases[chain] = [
                 Case(index, raw, raw.calibrated(calibration), flag, chain.seed, chain.split.fold)
-                for index, flag, raw in zip(test, flags, self._raw(chain.test.key), strict=True)
+                for index, flag, raw in zip(test, flags, self._tested(chain), strict=True)
             ]
         return [case for chain in chains for case in self._cases[chain]]
 
@@ -87,6 +92,8 @@ class Results:
             ),
             folds=self.scorer.by_fold(headline) if len(self.inputs.splits) > 1 else [],
             remarks=self.scorer.remarks,
+            time_limit=self.study.time_limit,
+            ensemble=self._ensemble(winner) if isinstance(winner, Blend) else None,
         )
 
     @cached_property
@@ -109,16 +116,47 @@ class Results:
         return self.scoring.calibrate(*self._held_out(chain), self.study.sensitivity)
 
     def _held_out(self, chain: Chain) -> tuple[list[Sample], list[Output]]:
-        """Its own validation outputs. A refit has none, so it takes those of its folds."""
-        sources = [chain]
-        if not self._raw(chain.stages[-1].key):
-            sources = [one for one in self.outcome.finalists[chain.arm] if one.searched == chain.searched]
-        samples = self.dataset.take(index for one in sources for index in one.split.val or one.split.train)
-        outputs = [output for one in sources for output in self._raw(one.stages[-1].key)]
-        return samples, outputs
+        """Its members' outputs on the images that each did not train on. A refit has none, so it takes its folds'."""
+        if chain not in self._held_outs:
+            sources = [chain.held_out if isinstance(chain, Blend) else self.plan.held_out(chain)]
+            if not sources[0]:
+                alike = [one for one in self.outcome.finalists[chain.arm] if one.searched == chain.searched]
+                sources = list(map(self.plan.held_out, alike))
+            samples = self.dataset.take(index for source in sources for index in source)
+            self._held_outs[chain] = samples, [output for source in sources for output in source.values()]
+        return self._held_outs[chain]
 
-    def _raw(self, key: str) -> list[Output]:
-        return [self.scoring.output.from_json(self.classes, one) for one in self.plan.records[key].verdicts]
+    def _tested(self, chain: Chain) -> list[Output]:
+        each = [self.plan.outputs(member.test.key) for member in chain.members]
+        return [self.scoring.output.mean(own, list(chain.members.values())) for own in zip(*each, strict=True)]
+
+    def _ensemble(self, winner: Blend) -> EnsembleRecord:
+        selector = Selector(self.scoring, self.dataset.samples)
+        tried = [
+            Tried(
+                name=entry.name,
+                recipe=self.study.trainer.recipe(entry.chains[0].params),
+                models=len(entry.chains),
+                shortened=sum(any(record.hurried for record in chain.records) for chain in entry.chains),
+                held_out=selector.score(entry.held_out),
+                held_out_images=len(entry.held_out),
+                share=entry.share,
+                seconds=sum(chain.seconds for chain in entry.chains),
+            )
+            for entry in winner.entries
+        ]
+        finished = {chain.arm for entry in winner.entries for chain in entry.chains}
+        stages = {repr(self.inputs.params_of(arm, {}, winner.split)) for arm in finished}
+        unfinished = [
+            arm for arm in self.study.arms if repr(self.inputs.params_of(arm, {}, winner.split)) not in stages
+        ]
+        gains = []
+        if len(winner.members) > 1:
+            blends = [one for one in self.outcome.headline if isinstance(one, Blend)]
+            alone = [replace(one.entries[0].chains[0], seed=one.seed) for one in blends]
+            sides = {"alone": alone, "ensemble": self.outcome.headline}
+            gains = self._comparisons({name: self.scorer.by_seed(self.cases(own)) for name, own in sides.items()})
+        return EnsembleRecord(tried, unfinished, winner.gain, gains[0] if gains else None)
 
     def _comparisons(self, measured: dict[str, dict[int, Metrics]]) -> list[Comparison]:
         """Every pair of a few arms. Many are each set against the first, which keeps the correction small."""
@@ -131,7 +169,7 @@ class Results:
         return compare(self.scorer.resampling, metric, arms, reference=reference, training_share=share)
 
     def _arm(self, arm: str, finalists: Sequence[Chain], measured: dict[int, Metrics]) -> Arm:
-        chains = [chain for chain in self.plan.chains if chain.arm == arm and chain.split.test]
+        chains = [chain for chain in self.plan.chains if (chain.arm == arm or self.inputs.recipes) and chain.split.test]
         seconds: dict[str, float] = {}
         for chain in chains:
             for stage, record in zip(chain.stages, chain.progress, strict=False):
@@ -149,5 +187,13 @@ class Results:
             compute_seconds=sum(seconds.values()),
             failed=sum(chain.state == "failed" for chain in chains),
             confusion=self.scorer.confusion(self.cases(finalists)) if finalists else {},
-            notes=sorted({note for chain in finalists for record in chain.records for note in record.notes}),
+            notes=sorted(
+                {
+                    note
+                    for one in finalists
+                    for chain in one.members
+                    for record in chain.records
+                    for note in record.notes
+                }
+            ),
         )

@@ -4,18 +4,20 @@ import re
 from importlib.metadata import version
 
 from gbray.models.model import Model
+from gbray.report.ensemble import EnsembleRecord
 from gbray.report.summary import Summary, percent, show
 from gbray.study.reporting.results import Results
 
 _LONGEST_DESCRIPTION = 5000
+_INNER_FOLDS = "inner folds of the training set"
 
 
 def methods(results: Results, summary: Summary) -> str:
-    study, winner = results.study, results.outcome.winner
+    study = results.study
     seeds = f"{len(study.seeds)} seeds" if len(study.seeds) > 1 else "one seed"
-    held_out = study.trainer.validation
+    held_out = _INNER_FOLDS if summary.ensemble else study.trainer.validation
     sentences = [_data(results), _design(results)]
-    if len(study.arms) > 1:
+    if len(summary.arms) > 1:
         sentences.append(f"We compared {len(study.arms)} arms ({', '.join(study.arms)}) on the same splits and seeds.")
     if study.search:
         tried = max(chain.trial for chain in results.plan.chains) + 1
@@ -27,14 +29,21 @@ def methods(results: Results, summary: Summary) -> str:
         sentences.append(
             f"For each arm, a TPE sampler tried up to {tried} settings of {', '.join(study.search)}{halved}."
         )
-    sentences += [
+    chosen = (
         f"Every choice was made on {held_out}, with {summary.metric} choosing between fully trained "
-        f"configurations, and only each arm's chosen one was tested, with {seeds}.",
-        f"The final model is {study.trainer.recipe(winner.params)}.",
+        f"configurations, and only each arm's chosen one was tested, with {seeds}."
+    )
+    sentences += [
+        _selection(summary, summary.ensemble) if summary.ensemble else chosen,
+        f"The final model is {_recipe(results, summary)}.",
         f"{_calibration(results.winner, held_out)} {_threshold_rule(results)}",
         *_pooling(results, summary),
         f"The 95% intervals are score intervals at the variance of 1,000 bootstrap draws of {summary.split_by}s"
-        + (", widened by the spread of the seeds where a figure is their mean." if len(study.seeds) > 1 else "."),
+        + (
+            ", widened by the spread of the seeds where a figure is their mean."
+            if len(summary.seed_table()) > 1
+            else "."
+        ),
     ]
     if summary.comparisons:
         corrections = ["Bonferroni's correction"] if len(summary.comparisons) > 1 else []
@@ -45,7 +54,7 @@ def methods(results: Results, summary: Summary) -> str:
 
 
 def model_card(results: Results, summary: Summary, model: Model) -> dict[str, str]:
-    card, winner = model.card, results.outcome.winner
+    card = model.card
     figures = "; ".join(f"{name} {show(figure, '')}" for name, figure in summary.test.items())
     threshold = "" if card.calibration.threshold is None else f" It is {card.calibration.threshold:.3f}."
     region = " It needs a mask of the region of interest." if model.predictor.needs_region else ""
@@ -66,7 +75,7 @@ def model_card(results: Results, summary: Summary, model: Model) -> dict[str, st
     return {
         "Result": summary.verdict,
         "Intended use": "Research. This is not a medical device, and it is not for diagnosis.",
-        "Model": f"It is {results.study.trainer.recipe(winner.params)}. The positive class is "
+        "Model": f"It is {_recipe(results, summary)}. The positive class is "
         f"'{card.classes.positive}', among {', '.join(card.classes.names)}.{region}",
         "Data": f"{_data(results)} {_design(results)}",
         "Cross-validated figures" if summary.cross_validated else "Test figures": f"{figures}.",
@@ -80,6 +89,21 @@ def as_markdown(card: dict[str, str]) -> str:
     """Class names stay text, and the whole fits MLflow's limit."""
     escaped = {heading: re.sub(r"([\\`*\[\]<>~|&]|\b_|_\b)", r"\\\1", text) for heading, text in card.items()}
     return "\n\n".join(f"**{heading}.** {text}" for heading, text in escaped.items())[:_LONGEST_DESCRIPTION]
+
+
+def _recipe(results: Results, summary: Summary) -> str:
+    if summary.ensemble:
+        return summary.ensemble.in_words()
+    return results.study.trainer.recipe(results.outcome.winner.params)
+
+
+def _selection(summary: Summary, ensemble: EnsembleRecord) -> str:
+    limit = f"Within a time limit of {summary.time_limit:g} s, we" if summary.time_limit else "We"
+    models = sum(one.models for one in ensemble.tried)
+    return (
+        f"{limit} trained {models} model{'s' * (models > 1)} ({', '.join(one.name for one in ensemble.tried)}). Every "
+        f"choice, of the members too, was made by {summary.metric} on {_INNER_FOLDS}, and none on the test set."
+    )
 
 
 def _data(results: Results) -> str:

@@ -29,13 +29,14 @@ class FeatureSet:
 
     params: dict[str, Any]
     views: int
-    initial: str
+    plain_views: int
+    backbone: str
     code: str
 
     @cached_property
     def key(self) -> str:
         """Without the number of views, so that asking for more computes only the new ones."""
-        return hash_values(self.params, self.initial, self.code)
+        return hash_values(self.params, self.backbone, self.code)
 
     def key_of(self, sample: Sample, view: int) -> str:
         return hash_values(self.key, sample.unlabelled_key, view)
@@ -64,6 +65,11 @@ class Stage:
     """The keys of the stages that hold its `features`."""
     rung_of: str | None = None
     pause_after: int | None = None
+    deadline: float | None = None
+    """Under a time limit, the time by which it and its test should be over."""
+    images_to_test: int = 0
+    hurried_key: str | None = None
+    """What it is stored under if the deadline changes its result."""
 
     def rung(self, share: float) -> "Stage":
         """This stage's first epochs. A rung stores their curves, and leaves the whole stage a checkpoint."""
@@ -93,6 +99,8 @@ class Record:
     """The name of the machine that finished it."""
     resumed: bool = False
     """Whether it went on from where an attempt was interrupted."""
+    hurried: bool = False
+    """Whether a time limit shortened its training."""
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,10 @@ class Claim:
         self.written = time.monotonic()
 
 
+def has_run(root: str, title: str) -> bool:
+    return bool(storage.list_files(f"{root}/claims/{title}"))
+
+
 @dataclass(frozen=True)
 class Usage:
     """Of all the studies with one name."""

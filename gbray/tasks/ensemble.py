@@ -1,7 +1,6 @@
 """Several members as one predictor."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,35 +16,38 @@ from gbray.tasks.predictor import Predictor
 class Ensemble(Predictor):
     """It gives the mean of its members' outputs. Members with the same inputs share one pass of their backbone."""
 
-    def __init__(self, members: Sequence[Predictor], shares: Sequence[float] | None) -> None:
-        self.members, self.shares = members, shares
-        self.leader = members[int(np.argmax(shares)) if shares else 0]
+    def __init__(self, members: Sequence[Predictor], shares: Sequence[float] | None = None) -> None:
+        self.members, self.leader = members, members[0]
+        self.shares = np.divide(shares or [1] * len(members), sum(shares or ()) or len(members)).tolist()
         self.takes_images = self.leader.takes_images
         self.reads_regions = any(member.reads_regions for member in members)
         self.needs_region = any(member.needs_region for member in members)
-        self._by_input = {member.input_key: member for member in reversed(members)}
+        self.by_input = {member.input_key: member for member in reversed(members)}
+        """The first member of each kind of input."""
+
+    def share_of(self, input_key: Hashable) -> float:
+        return sum(share for one, share in zip(self.members, self.shares, strict=True) if one.input_key == input_key)
 
     def preprocess(self, image: np.ndarray, region: np.ndarray | None) -> dict[Hashable, Any]:
-        return {key: member.preprocess(image, region) for key, member in self._by_input.items()}
+        return {key: member.preprocess(image, region) for key, member in self.by_input.items()}
 
     def forward(self, embedded: Sequence[dict[Hashable, Any]]) -> list[tuple[Any, ...]]:
-        shared = {key: member.embed([one[key] for one in embedded]) for key, member in self._by_input.items()}
+        shared = {key: member.embed([one[key] for one in embedded]) for key, member in self.by_input.items()}
         return list(zip(*(member.forward(shared[member.input_key]) for member in self.members), strict=True))
 
     def postprocess(self, result: tuple[Any, ...], image: np.ndarray) -> Output:
         return self._mean([member.postprocess(own, image) for member, own in zip(self.members, result, strict=True)])
 
     def predict_samples(self, samples: Sequence[Sample]) -> list[Output]:
-        """By each member's own rule, as one may join a patient's images."""
+        if not self.leader.joins_samples:
+            return super().predict_samples(samples)
         each = [member.predict_samples(samples) for member in self.members]
         return [self._mean(outputs) for outputs in zip(*each, strict=True)]
 
     def explain(
-        self, image: np.ndarray, region: np.ndarray | None, output: Output, options: ExplainOptions
+        self, image: np.ndarray, region: np.ndarray | None, output: Output, options: ExplainOptions, whole: "Ensemble"
     ) -> list[Explanation]:
-        remark = f"The map and its score are those of one of the model's {len(self.members)} members."
-        found = self.leader.explain(image, region, output, options)
-        return [replace(one, remarks=(*one.remarks, remark)) for one in found]
+        return self.leader.explain(image, region, output, options, whole)
 
     def read(self, given: bytes | np.ndarray, scale: Scale = PER_FILE) -> Scan:
         return self.leader.read(given, scale)

@@ -1,0 +1,1 @@
+"""A detector's head on the stored features of a frozen backbone."""
