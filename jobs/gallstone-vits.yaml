@@ -19,6 +19,7 @@ params:
   synthetic: 0
   epochs: 100
   patience: null
+  keep: best
   batch_size: 32
   optimizer: adam
   lr: 0.0002

@@ -21,6 +21,7 @@ params:
   curriculum: [full]
   epochs: 200
   patience: null
+  keep: best
   batch_size: 16
   optimizer: sgd
   lr: 0.01

@@ -75,16 +75,13 @@ class HeadObjective(LabelObjective):
 
 
 class FrozenClassPredictor(FrozenPredictor, ClassPredictor):
-    def forward(self, embedded: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return super().forward([views[0] for views in embedded])
-
     def grad_cam(self, picture: np.ndarray, kind: int) -> np.ndarray:
         """Grad-CAM of the attended cells, which comes to each one's vote for the class over its mean vote."""
         (votes,), _ = self.network.cells(stack_features([picture], self.device))
         return cv2.resize((votes[kind] - votes.mean(0)).relu().cpu().numpy(), (self.image_size,) * 2)
 
     def _build(self, weights: Weights) -> Any:
-        shape = self.read_from(weights, self.settings.feature_map, self.settings.image_size, mirrors=False)
+        shape = self.read_from(weights, self.settings.feature_map, self.settings.image_size)
         return AttentionHead(shape.channels, len(self.classes.names))
 
     def _logits(self, embedded: Sequence[np.ndarray]) -> Tensor:

@@ -75,7 +75,7 @@ class ClassifyParams(FitParams):
     @model_validator(mode="before")
     @classmethod
     def _take_head_defaults(cls, given: Any) -> Any:
-        return with_head_defaults(given, {"model": DINOV2_SMALL, "epochs": 8, "lr": 3e-3})
+        return with_head_defaults(given, {"model": DINOV2_SMALL, "epochs": 8, "lr": 3e-3, "keep": "last"})
 
     @model_validator(mode="after")
     def _check_synthetic(self) -> Self:

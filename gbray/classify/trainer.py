@@ -18,7 +18,8 @@ from gbray.training.params import FROZEN, HEAD_COST, count_views
 
 _GAN = "gan"
 _DECIDING_VIEWS = ("crop", "equalize", "colour", "image_size", "augment")
-_SMALL_SIDE, _LARGE_SIDE = 112, 224
+# The input for small pictures and for others. Enlarging small ones further costs much and gains nothing.
+_SIDES_FROZEN, _SIDES_WHOLE = (112, 224), (64, 128)
 
 
 class ClassifyTrainer(Trainer[ClassifyParams]):
@@ -39,9 +40,11 @@ class ClassifyTrainer(Trainer[ClassifyParams]):
     def settle(self, params: ClassifyParams, train: Sequence[Sample]) -> ClassifyParams:
         settled: dict[str, Any] = {"colour": show_colour(train) if params.colour is None else params.colour}
         settled["views"] = (params.views or count_views(len(train), fewest=1)) if params.freeze == FROZEN else None
-        if params.freeze == FROZEN and "image_size" not in params.model_fields_set:
-            is_small = median(_longest_side(sample, params.crop) for sample in train) <= _SMALL_SIDE
-            settled["image_size"] = _SMALL_SIDE if is_small else _LARGE_SIDE
+        is_default_network = params.freeze == FROZEN or "model" not in params.model_fields_set
+        if is_default_network and "image_size" not in params.model_fields_set:
+            small, large = _SIDES_FROZEN if params.freeze == FROZEN else _SIDES_WHOLE
+            is_small = median(_longest_side(sample, params.crop) for sample in train) <= small
+            settled["image_size"] = small if is_small else large
         return params.model_copy(update=settled)
 
     def steps(self, params: ClassifyParams) -> list[Step]:

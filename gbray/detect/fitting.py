@@ -38,7 +38,7 @@ def fit(job: Job, network: Any, objective: Objective, predictor: type[Detector],
     params = StepParams(**job.step.params)
     history = train(network, objective, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
     seeing = {"image_size": params.image_size, "resize": params.resize, "colour": params.colour is not False}
-    weights = Weights(settings | seeing | {"refine": params.mirrors}, to_arrays(network.state_dict()))
+    weights = Weights(settings | seeing | {"refine": params.refine}, to_arrays(network.state_dict()))
     if not job.val:
         return Fitted(weights, curves=history.curves)
 

@@ -166,13 +166,9 @@ def score_both_ways(network: Any, images: Tensor) -> Tensor:
     cells = score_cells(network, images)
     if isinstance(network, vendor.RTDETRDetectionModel):
         return cells
-    return mirror_average(network, cells, score_cells(network, images.flip(3)), images.shape[-1])
-
-
-def mirror_average(network: Any, cells: Tensor, of_mirror_image: Tensor, side: int) -> Tensor:
-    # A stride need not be whole, and its rounding must not add a cell.
-    widths = [math.ceil(side / stride - 1e-3) for stride in network.model[-1].stride.tolist()]
-    levels = of_mirror_image.split([width**2 for width in widths], 2)
+    side = images.shape[-1]
+    widths = [math.ceil(side / stride) for stride in network.model[-1].stride.tolist()]
+    levels = score_cells(network, images.flip(3)).split([width**2 for width in widths], 2)
     back = [level.unflatten(2, (width, width)).flip(3).flatten(2) for level, width in zip(levels, widths, strict=True)]
     mirrored = torch.cat(back, 2)
     mirrored[:, 0] = side - mirrored[:, 0]

@@ -60,7 +60,7 @@ class FitParams(LoopParams):
     views: int | None = Field(None, ge=1, le=64)
     """Of each image, on a frozen backbone. None follows the number of training images."""
     refine: bool = True
-    """Predict from each image and its mirror image together, and average the boxes that agree."""
+    """Average the boxes that agree. A whole network also predicts from the mirror image."""
     epochs: int = Field(70, ge=1, le=100_000)
     lr: float = Field(1.5e-3, gt=0)
 
@@ -79,11 +79,6 @@ class StepParams(FitParams, ZoomParams):
 
     view: str
 
-    @property
-    def mirrors(self) -> bool:
-        """Whether predictions average the mirror image. A frozen backbone has one only among views that may flip."""
-        return self.refine and (self.freeze != FROZEN or self.augment.flip > 0)
-
 
 class DetectParams(FitParams, ZoomParams):
     model: str = "mobilenetv3_large_100"
@@ -96,7 +91,7 @@ class DetectParams(FitParams, ZoomParams):
     @model_validator(mode="before")
     @classmethod
     def _take_head_defaults(cls, given: Any) -> Any:
-        return with_head_defaults(given, {"model": DINOV2_SMALL, "epochs": 10, "lr": 4e-3})
+        return with_head_defaults(given, {"model": DINOV2_SMALL, "epochs": 8, "lr": 6e-3, "keep": "last"})
 
     @model_validator(mode="after")
     def _check_resize(self) -> Self:

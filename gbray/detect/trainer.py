@@ -71,10 +71,8 @@ class DetectTrainer(Trainer[DetectParams]):
     def features(self, step: Step) -> Features | None:
         if step.params["freeze"] != FROZEN:
             return None
-        params = StepParams(**step.params)
         read = {name: value for name, value in step.params.items() if name in _DECIDING_VIEWS}
-        plain = 1 + params.mirrors if params.view == FULL else 0
-        return Features(read, max(params.views or 1, plain), plain)
+        return Features(read, step.params["views"] or 1, shows_image=step.name == FULL)
 
     def extract(
         self, params: dict[str, Any], backbone: Weights | None, views: Sequence[tuple[Sample, int]]

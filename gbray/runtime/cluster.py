@@ -6,6 +6,7 @@ import pickle
 import secrets
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -33,6 +34,9 @@ _EMBEDDED_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     # At Ray's niceness of 15, any other busy process would starve the workers.
     "RAY_worker_niceness": "0",
+    # Those processes would lack the job's variables, and so never be used.
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_worker_prestart": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
 }
@@ -123,14 +127,6 @@ def own_share(worker: Worker, threads: int) -> Iterator[None]:
         yield
 
 
-def warm_workers(warm_up: Callable[[], None], count: int) -> None:
-    """Have idle processes import their libraries now. Ray gives the next trials and tasks to those processes."""
-    resources = ray.cluster_resources()
-    # A process that has loaded CUDA's libraries may not notice which card it is given later.
-    for _ in range(0 if resources.get("GPU") else min(count, int(resources.get("CPU", 0)))):
-        ray.remote(num_cpus=1, max_retries=0)(lambda: warm_up()).remote()
-
-
 def ask_workers(question: Callable[[], T], seconds: float = 10) -> dict[str, T | None]:
     """Each other node's answer, by its name and address. None where it does not answer in time."""
     here, asked = ray.get_runtime_context().get_node_id(), {}
@@ -214,7 +210,17 @@ def _shut_down(started: list[int]) -> None:
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        psutil.wait_procs(processes, timeout=1)
+        _await_deaths(processes)
+
+
+def _await_deaths(processes: list[psutil.Process]) -> None:
+    """An orphan stays a zombie until the system reaps it, and writes nothing more."""
+    deadline = time.monotonic() + 1
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.01)
+    psutil.wait_procs(processes, timeout=0)
 
 
 def _init(address: str | None, variables: dict[str, str], include_dashboard: bool | None = None) -> None:

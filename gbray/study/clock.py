@@ -6,8 +6,8 @@ import time
 from gbray.core.errors import StudyFailedError
 
 # Reading the data and loading the libraries shows how quick the machine is, and how large the data.
-_CLOSING_FOR_EACH_OPENING_SECOND = 1.3
-_LEAST_CLOSING_SECONDS, _LEAST_CLOSING_SHARE, _MOST_CLOSING_SHARE_SECONDS = 10, 0.04, 120
+_CLOSING_FOR_EACH_OPENING_SECOND = 1.0
+_LEAST_CLOSING_SECONDS, _LEAST_CLOSING_SHARE, _MOST_CLOSING_SHARE_SECONDS = 8, 0.04, 120
 _SECONDS_AFTER_THE_PICTURES = 3
 
 

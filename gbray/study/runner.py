@@ -4,7 +4,9 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pkgutil import resolve_name
 
 from rich.console import Console
@@ -33,7 +35,6 @@ from gbray.study.worker import StageWorker
 from gbray.tracking.store import check_tracking, single_requests
 
 _MOST_REPAIRS = 100
-_MOST_WARMED = 6
 _WAITING_FOR_TWIN = "The same study is running already. Waiting for it, to reuse its stages."
 
 
@@ -86,14 +87,15 @@ def _check_setup(study: Study, out: str | None, stack: ExitStack) -> None:
 
 
 def _start_early(study: Study, stack: ExitStack) -> None:
-    """A new study is sure to need Ray, so its workers load their libraries while the driver loads its own."""
-    if _has_a_cluster() or has_run(storage_root(study), study.title):
+    """A new study is sure to need Ray. Starting it is mostly waiting, in which torch can load."""
+    if _has_a_cluster() or has_run(storage_root(study), study.title) or study.trainer.runs_as != "trials":
         return
     from gbray.runtime import cluster
 
-    stack.enter_context(cluster.connected())
-    is_one_chain = len(study.arms) == len(study.seeds) == 1 and not study.search and study.trainer.runs_as == "trials"
-    cluster.warm_workers(study.trainer.warm_up, 1 if is_one_chain else _MOST_WARMED)
+    with ThreadPoolExecutor(1) as pool:
+        # Not timm: it would note the home folder, which is another while Ray starts.
+        pool.submit(import_module, "torchvision")
+        stack.enter_context(cluster.connected())
 
 
 def _has_a_cluster() -> bool:

@@ -127,7 +127,7 @@ class StageWorker:
             return samples
         with _storing():
             stored = {name: array for key in stage.feature_stages for name, array in _mapped(self.store, key).items()}
-        views = range(features.plain_views if stage.test else features.views)
+        views = range(features.test_views if stage.test else features.views)
         return [
             replace(sample, view_features=tuple(stored[features.key_of(sample, view)] for view in views))
             for sample in samples

@@ -51,12 +51,12 @@ def check_freeze(initial: Weights, is_frozen: bool) -> None:
 
 
 class FrozenPredictor(NetworkPredictor):
-    """`embed` gives an image's features as (views, cells, cells, channels). A second view is its mirror image."""
+    reads_stored_features = True
 
-    def read_from(self, weights: Weights, shape: FeatureMap | None, image_size: int, mirrors: bool) -> FeatureMap:
+    def read_from(self, weights: Weights, shape: FeatureMap | None, image_size: int) -> FeatureMap:
         if shape is None:
             raise InputError("this model has a backbone, but its settings are not those of a head")
-        self.backbone_weights, self.image_size, self.stored_views = weights.backbone, image_size, 1 + mirrors
+        self.backbone_weights, self.image_size = weights.backbone, image_size
         return shape
 
     @cached_property
@@ -64,14 +64,12 @@ class FrozenPredictor(NetworkPredictor):
         return open_backbone(self.backbone_weights, self.image_size)
 
     def embed(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        pictures = stack_images(list(inputs), self.backbone.device)
-        views = torch.stack([pictures, pictures.flip(3)][: self.stored_views], 1).flatten(0, 1)
-        return np.split(self.backbone(views), len(inputs))
+        return list(self.backbone(stack_images(list(inputs), self.backbone.device)))
 
     def sketcher(self, sight: Sight) -> Callable[[np.ndarray], np.ndarray]:
         """A covered cell takes the features that it has in a blank picture, so LIME needs no pass of the backbone."""
         pictures = [sight.pad(sight.picture), sight.covered(np.ones(sight.picture.shape[:2], bool))]
-        plain, blank = self.backbone(stack_images(pictures, self.backbone.device)).astype(np.float32)
+        plain, blank = np.array(self.embed(pictures), np.float32)
         change = blank - plain
 
         def sketch(mask: np.ndarray) -> np.ndarray:

@@ -29,8 +29,8 @@ class Predictor(ABC):
     """Whether `predict_samples` does more than predict each image."""
     input_key: Hashable
     """Members that agree on it share the work of `preprocess` and `embed`."""
-    stored_views = 0
-    """How many of a sample's `view_features` make up what `embed` gives."""
+    reads_stored_features = False
+    """Whether the first of a sample's `view_features` is what `embed` gives."""
 
     @abstractmethod
     def preprocess(self, image: np.ndarray, region: np.ndarray | None) -> Any:
@@ -65,8 +65,8 @@ class Predictor(ABC):
         for start in range(0, len(samples), _BATCH):
             batch = samples[start : start + _BATCH]
             images = list(decode(batch))
-            if self.stored_views and batch[0].view_features:
-                results = self.forward([np.stack(sample.view_features[: self.stored_views]) for sample in batch])
+            if self.reads_stored_features and batch[0].view_features:
+                results = self.forward([sample.view_features[0] for sample in batch])
                 outputs += map(self.postprocess, results, images)
                 continue
             pairs = zip(batch, images, strict=True)

@@ -64,8 +64,8 @@ class Features:
 
     params: dict[str, Any]
     views: int = 1
-    plain_views: int = 1
-    """How many of the first views a predictor reads. Test images need no others."""
+    shows_image: bool = True
+    """Whether the first view is what a predictor sees. Test images need no other."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,8 @@ class Recipe:
     params: dict[str, Any]
     folds: int = INNER_FOLDS
     """How many of the inner folds get a model of it."""
-    is_default: bool = False
-    """Whether a study that asks for nothing trains it."""
+    default_folds: int = 0
+    """How many do in a study that asks for nothing."""
     least_seconds: float = 0
     """The shortest time limit under which it is worth loading its network, without a GPU."""
 

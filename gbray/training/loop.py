@@ -57,7 +57,7 @@ def train(
     monitor: Monitor,
     stop_after: int | None = None,
 ) -> History:
-    """Train, and leave the network in eval mode with its best epoch's weights, or its last without validation."""
+    """Train, and leave the network in eval mode with its best epoch's weights, or its last without any choice."""
     place(network, objective.device)
     speed_up_depthwise(network)
     speed_up_pointwise(network)
@@ -91,7 +91,7 @@ def train(
             raise FloatingPointError(f"the loss is not finite in epoch {epoch + 1}; lower the learning rate")
         with torch.no_grad(), mixed_precision(objective.device, params.precision):
             scores = workers.leaders(objective.validate(averaged.eval()))
-        if not scores or scores["fitness"] > history.best_fitness:
+        if not scores or scores["fitness"] > history.best_fitness or params.keep == "last":
             history.best_epoch, history.best_fitness = len(history.curves) + 1, scores.get("fitness", -math.inf)
             best.load_state_dict(averaged.state_dict())
         point |= {name if name == "fitness" else f"val_{name}": value for name, value in scores.items()}

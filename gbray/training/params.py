@@ -1,9 +1,9 @@
 """The loop's parameters. Importing this needs no torch, so a wrong study file is refused at once."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from gbray.core.options import Options
 
@@ -13,7 +13,7 @@ DINOV2_SMALL, DINOV2_BASE = "vit_small_patch14_reg4_dinov2.lvd142m", "vit_base_p
 HEAD_COST = 0.1
 """Of training a head on one view, where training a small network on it is 1."""
 
-_VIEWS_IN_ALL, _MOST_VIEWS = 1200, 6
+_VIEWS_IN_ALL, _MOST_VIEWS = 800, 4
 
 
 def count_views(images: int, fewest: int) -> int:
@@ -38,8 +38,16 @@ class LoopParams(Options):
     weight_decay: float = Field(0.05, ge=0)
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
     warmup_epochs: float = Field(1, ge=0)
+    keep: Literal["best", "last"] = "best"
+    """The epoch whose weights are kept: the best on validation, or the last."""
     average_weights: bool = True
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
+
+    @model_validator(mode="after")
+    def _check_patience(self) -> Self:
+        if self.patience and self.keep == "last":
+            raise ValueError("patience waits for a best epoch, so it needs keep=best.")
+        return self
 
     def optimizer_in_words(self) -> str:
         return f"{self.optimizer} at a learning rate of {self.lr:.3g} ({self.schedule}) in batches of {self.batch_size}"

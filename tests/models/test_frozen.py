@@ -100,8 +100,8 @@ def test_an_ensemble_of_families_explains_the_very_score_that_is_shown(detector,
     assert explanation.faithfulness.drop > explanation.faithfulness.random_drop
     y, x = np.unravel_index(explanation.heat(image.shape).argmax(), image.shape)
     assert found.box[0] < x < found.box[2] and found.box[1] < y < found.box[3]
-    # The prediction, the picture and a blank, and 20 removals, all but the middle two with their mirror images.
-    assert len(pictures) == 2 + 2 + 40 * (1 + len(others))
+    # The prediction, the picture and a blank one, and 20 removals for each detection.
+    assert len(pictures) == 1 + 2 + 20 * (1 + len(others))
 
 
 def test_a_classifiers_attention_finds_the_lesion_in_the_whole_image(phantoms):

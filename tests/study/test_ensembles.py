@@ -103,7 +103,7 @@ def test_every_patient_outside_the_test_set_trains_and_is_held_out_once(finished
         sides = [{samples[index].patient for index in side} for side in (stage.train, stage.val, split.test)]
         assert sum(map(len, sides)) == len(set.union(*sides)) == 30
     extracted = [view for stage in ran for view in stage.extracts]
-    assert len(extracted) == len(set(extracted)) == 3 * len(split.train) + 2 * len(split.test)
+    assert len(extracted) == len(set(extracted)) == 3 * len(split.train) + len(split.test)
 
 
 def test_the_test_figures_are_those_of_the_registered_ensemble(finished):
@@ -201,7 +201,7 @@ def test_selection_takes_unlike_members_that_help_and_leaves_noise_and_twins(pha
 
     def candidate(family, signal, count=None):
         chances = 1 / (1 + np.exp(-signal * (truth - 0.5) - random.normal(size=len(truth))))
-        return Candidate(family, {at: Labels(classes, np.array([1 - p, p])) for at, p in enumerate(chances[:count])})
+        return Candidate(family, 1, {at: Labels(classes, np.array([1 - p, p])) for at, p in enumerate(chances[:count])})
 
     good, better, partial, noise = candidate("a", 1.4), candidate("b", 1.8), candidate("c", 1.4, 400), candidate("d", 0)
     chosen = Selector(LabelScoring(classes), samples).select([noise, good, replace(better), better, partial])

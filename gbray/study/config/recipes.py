@@ -16,8 +16,8 @@ _GPU_SPEED = 20
 def list_recipes(study: Study, has_gpus: Callable[[], bool]) -> list[Recipe]:
     """In the order to try them, each with all its parameters. Empty for a study that compares arms."""
     if not study.tries_all_recipes:
-        defaults = [one for one in study.trainer.recipes if one.is_default and study.takes_default_recipes]
-        return _with_params(study, defaults)
+        defaults = [replace(one, folds=one.default_folds) for one in study.trainer.recipes if one.default_folds]
+        return _with_params(study, defaults) if study.takes_default_recipes else []
     if study.has_own_recipes:
         return _own_recipes(study)
     seconds = (study.time_limit or _SECONDS_WITHOUT_A_LIMIT) * (_GPU_SPEED if has_gpus() else 1)

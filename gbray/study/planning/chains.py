@@ -103,7 +103,7 @@ def make_chain(
         # Batch norm sees one worker's rows, so the number of workers is part of the result.
         start = None if step.prepares else (initial, inputs.study.resources.workers)
         wanted = trainer.features(step)
-        features = FeatureSet(wanted.params, wanted.views, wanted.plain_views, backbone, code) if wanted else None
+        features = FeatureSet(wanted.params, wanted.views, int(wanted.shows_image), backbone, code) if wanted else None
         key = hash_values(setting, step.params, parent, start, fixed, features and (features.key, features.views))
         stages.append(Stage(key, step, seed, initial, parent, split.train, split.val, settled=fixed, features=features))
     tested, last = dataset.take(split.test), stages[-1].key

@@ -15,12 +15,12 @@ from gbray.study.clock import Clock
 from gbray.study.inputs import Inputs
 from gbray.study.planning.chains import Chain, make_chain
 from gbray.study.planning.plan import Outcome, Plan
-from gbray.study.planning.selection import Candidate, HeldOut, Selector, pool
+from gbray.study.planning.selection import Candidate, HeldOut, Selector, pool, shares_of, together
 from gbray.study.store.stages import Record, Stage, StageStore
 
 ENSEMBLE = "default"
 """The name of its one arm in the results."""
-_LEAST_SECONDS_TO_START, _SECONDS_TO_STORE = 4, 2
+_LEAST_SECONDS_TO_START, _SECONDS_TO_STORE = 4, 1
 
 
 @dataclass(frozen=True)
@@ -132,10 +132,23 @@ class EnsemblePlan(Plan):
         for chain in chains:
             if self._advance(chain, len(chain.stages)) and chain.state == "finished" and chain.split.test:
                 self._need(chain.test, chain)
-        # A test is short, and its model counts only with it.
-        self.wanted = dict(sorted(self.wanted.items(), key=lambda item: not item[1][0].test))
-        if self.clock.seconds_to_train < _LEAST_SECONDS_TO_START:
-            self.wanted = {key: one for key, one in self.wanted.items() if one[0].test or one[1] in self._begun}
+        if self.study.time_limit:
+            self.wanted = self._worth_the_time()
+
+    def _worth_the_time(self) -> dict[str, tuple[Stage, Chain]]:
+        """Tests go first, as they are short and a model counts only with its test.
+
+        No chain begins while an earlier one waits for features, since it would keep that one's place to the end.
+        """
+        tests, others, awaits_features = {}, {}, False
+        has_time = self.clock.seconds_to_train > _LEAST_SECONDS_TO_START
+        for key, (stage, chain) in self.wanted.items():
+            awaits_features |= bool(stage.extracts)
+            if stage.test:
+                tests[key] = stage, chain
+            elif chain in self._begun or (has_time and (stage.extracts or not awaits_features)):
+                others[key] = stage, chain
+        return tests | others
 
     def _need(self, stage: Stage, chain: Chain) -> Record | None:
         record = super()._need(stage, chain)
@@ -168,22 +181,24 @@ class EnsemblePlan(Plan):
         for chain in chains:
             is_brief = chain.records[-1].hurried and 2 * len(chain.records[-1].curves) <= chain.stages[-1].step.epochs
             by_name[f"{chain.arm}, cut short" if is_brief else chain.arm].append(chain)
-        names = {
-            Candidate(self.study.trainer.origin(own[0].params), pool([(self.held_out(one), 1) for one in own])): name
-            for name, own in by_name.items()
-        }
+        names = {self._candidate(own): name for name, own in by_name.items()}
         selector = Selector(self.study.scoring(self.inputs.classes), self.inputs.dataset.samples)
         chosen = selector.select(list(names))[: None if self._combines else 1]
+        shares = dict(zip(chosen, shares_of(chosen), strict=True))
         entries = [
-            Entry(names[one], by_name[names[one]], one.held_out, (one in chosen) / len(chosen))
+            Entry(names[one], by_name[names[one]], one.held_out, shares.get(one, 0))
             for one in sorted(names, key=lambda one: one is not chosen[0])
         ]
-        together, lead = pool([(one.held_out, 1) for one in chosen]), entries[0].chains[0]
+        held_out, lead = together(chosen), entries[0].chains[0]
         prepared = {name: value for chain in chains for name, value in chain.val.items() if "/" in name}
-        figures = prepared | {self.study.scoring.metric: selector.score(together)}
-        gain = selector.gain(together, chosen[0].held_out)
+        figures = prepared | {self.study.scoring.metric: selector.score(held_out)}
+        gain = selector.gain(held_out, chosen[0].held_out)
         own: dict[str, Any] = vars(lead) | {"arm": ENSEMBLE, "seed": split.seeds[0], "inner_fold": None}
-        return Blend(**own, entries=entries, held_out=together, figures=figures, gain=gain)
+        return Blend(**own, entries=entries, held_out=held_out, figures=figures, gain=gain)
+
+    def _candidate(self, chains: list[Chain]) -> Candidate:
+        held_out = pool([(self.held_out(chain), 1) for chain in chains])
+        return Candidate(self.study.trainer.origin(chains[0].params), len(chains), held_out)
 
 
 def _cost(chain: Chain) -> float:

@@ -20,7 +20,7 @@ class FeaturePlan:
 
     def sources(self, features: FeatureSet, initial: str) -> list[Stage]:
         """Together they hold every view that is needed. No view is in two stages that the study has to run."""
-        name = features.key, features.views, features.plain_views
+        name = features.key, features.views, features.test_views
         if name not in self._sources:
             self._sources[name] = self._find(features, initial)
         return self._sources[name]
@@ -29,7 +29,7 @@ class FeaturePlan:
         missing = {
             features.key_of(sample, view): (index, view)
             for index, sample in enumerate(self.samples)
-            for view in range(features.views if index in self.learned_from else features.plain_views)
+            for view in range(features.views if index in self.learned_from else features.test_views)
         }
 
         def extracting(key: str, items: list[str]) -> Stage:

@@ -1,7 +1,7 @@
 """Choosing an ensemble's members by their outputs on patients that they did not train on."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +22,23 @@ class Candidate:
     """The models of one recipe, which join an ensemble together."""
 
     family: Hashable
+    models: int
     held_out: HeldOut
+
+
+def shares_of(chosen: Sequence[Candidate]) -> list[float]:
+    """Families count alike, and so do the models of a family."""
+    sizes: Counter[Hashable] = Counter()
+    for one in chosen:
+        sizes[one.family] += one.models
+    return [one.models / sizes[one.family] / len(sizes) for one in chosen]
+
+
+def together(chosen: Sequence[Candidate], among: HeldOut | None = None) -> HeldOut:
+    parts = (
+        {index: output for index, output in one.held_out.items() if among is None or index in among} for one in chosen
+    )
+    return pool(list(zip(parts, shares_of(chosen), strict=True)))
 
 
 def pool(parts: Sequence[tuple[Mapping[int, Output], float]]) -> HeldOut:
@@ -63,9 +79,9 @@ class Selector:
             error = self._standard_error(one.held_out, so_far)
             needed = 0 if any(one.family == other.family for other in chosen) else -_LUCK * error
             needed = _LUCK * error if gaps[one] < -_FAR_BEHIND * error else needed
-            with_it = pool([(so_far, len(chosen)), (one.held_out, 1)])
-            if self.gain({index: with_it[index] for index in one.held_out}, so_far) > needed:
-                chosen, so_far = [*chosen, one], with_it
+            with_it = together([*chosen, one], among=one.held_out)
+            if self.gain(with_it, so_far) > needed:
+                chosen, so_far = [*chosen, one], so_far | with_it
         return chosen
 
     def _standard_error(self, own: HeldOut, ensemble: HeldOut) -> float:

@@ -29,7 +29,7 @@ class FeatureSet:
 
     params: dict[str, Any]
     views: int
-    plain_views: int
+    test_views: int
     backbone: str
     code: str
 

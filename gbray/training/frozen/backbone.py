@@ -18,6 +18,7 @@ from gbray.training.weights import check_timm_name, load_matching, make_timm, wh
 _VIT_LEVELS, _CNN_LEVELS, _CNN_STRIDE = 4, 3, 16
 # Normalised features have a spread of 1, so a byte holds them with an error of about 4% of that.
 _STEPS_A_UNIT = 8
+_MOST_CELLS_UNFUSED = 32
 _PIXELS_A_BATCH = 8 * 224**2
 
 
@@ -48,13 +49,17 @@ def load_backbone(name: str, weights: str) -> tuple[dict[str, Any], dict[str, np
 class Backbone:
     def __init__(self, settings: BackboneSettings, arrays: Mapping[str, np.ndarray], image_size: int) -> None:
         self.levels, self.device = list(settings.levels), best_device()
-        # An even number of cells can be halved, and mirrored at either size.
+        # A detector's head halves the number of cells.
         self.cells = 2 * max(1, round(image_size / settings.stride / 2))
         self.side = self.cells * settings.stride
         self.network = make_timm(settings.name, 0, self.side).eval().requires_grad_(False)
         load_matching(self.network, arrays)
         self.dtype = torch.bfloat16 if computes_in_bfloat16(self.device) else torch.float32
         place(self.network.to(self.dtype), self.device)
+        if self.device.type == "cpu" and self.dtype == torch.bfloat16 and self.cells <= _MOST_CELLS_UNFUSED:
+            # For so few tokens, plain products in bfloat16 take half the time of torch's fused attention.
+            for module in (module for module in self.network.modules() if hasattr(module, "fused_attn")):
+                module.fused_attn = False
         config = self.network.pretrained_cfg
         self.mean, self.std = (torch.tensor(config[key], device=self.device).view(3, 1, 1) for key in ("mean", "std"))
 

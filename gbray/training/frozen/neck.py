@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from gbray.core.options import Options
 
 WIDTH = 64
-_CHANNEL_DROPOUT = 0.15
+# A few hundred images are soon learned by heart from so many channels.
+_FEATURE_DROPOUT, _CHANNEL_DROPOUT = 0.6, 0.15
 
 
 class FeatureMap(Options):
@@ -21,7 +22,9 @@ class Neck(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.narrow = nn.Sequential(block(channels, WIDTH, 1), nn.Dropout2d(_CHANNEL_DROPOUT))
+        self.narrow = nn.Sequential(
+            nn.Dropout2d(_FEATURE_DROPOUT), block(channels, WIDTH, 1), nn.Dropout2d(_CHANNEL_DROPOUT)
+        )
         self.near, self.far = block(WIDTH, WIDTH, 3), block(WIDTH, WIDTH, 3, dilation=2)
 
     def forward(self, features: Tensor) -> Tensor:

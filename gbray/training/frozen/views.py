@@ -1,4 +1,4 @@
-"""The views of a picture whose features are stored: itself, its mirror image, and then random ones.
+"""The views of a picture whose features are stored: itself, and then random ones.
 
 Each follows from its number and the sample's content alone, so training can place boxes and masks without its pixels.
 """
@@ -17,19 +17,15 @@ from gbray.training.params import Augment
 
 def geometry(digest: str, number: int, augment: Augment) -> Tensor:
     """(1, 2, 3), as `random_views` gives."""
-    if number < _plain_count(augment):
-        return torch.tensor([[[-1.0 if number else 1.0, 0, 0], [0, 1, 0]]])
-    return random_views(1, augment, _generator(digest, number, "geometry"))
+    return random_views(1, augment, _generator(digest, number, "geometry")) if number else torch.eye(2, 3)[None]
 
 
 def draw_view(picture: np.ndarray, digest: str, number: int, augment: Augment) -> Tensor:
     """(1, 3, side, side) values of 0 to 255."""
     image = stack_images([picture], torch.device("cpu")).float()
-    if number >= _plain_count(augment):
+    if number:
         image = warp(image, geometry(digest, number, augment), len(picture))
         image = recolour(image, augment, _generator(digest, number, "colour"))
-    elif number:
-        image = image.flip(3)
     return image.expand(-1, 3, -1, -1)
 
 
@@ -40,10 +36,6 @@ def stack_features(features: Sequence[np.ndarray], device: torch.device) -> Tens
 
 def feature_batches(features: Sequence[np.ndarray], size: int, device: torch.device) -> Iterator[Tensor]:
     return (stack_features(features[start : start + size], device) for start in range(0, len(features), size))
-
-
-def _plain_count(augment: Augment) -> int:
-    return 2 if augment.flip else 1
 
 
 def _generator(digest: str, number: int, purpose: str) -> torch.Generator:
