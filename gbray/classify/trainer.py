@@ -125,7 +125,7 @@ class ClassifyTrainer(Trainer[ClassifyParams]):
 
 def _longest_side(sample: Sample, crop: bool) -> float:
     """Of what the classifier is shown."""
-    if not crop:
+    if not (crop and sample.marks):
         return max(sample.traits[SIZE][:2])
     boxes = np.array([box for box, _ in sample.marks])
     return (boxes[:, 2:].max(0) - boxes[:, :2].min(0)).max()

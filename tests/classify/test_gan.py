@@ -54,7 +54,7 @@ def test_synthetic_images_join_training_alone(jobs, gans, monkeypatch):
     TASK.trainer.fit(replace(job, parent=None))
     mixed, real = lessons
     assert mixed.size - real.size == fitted.val["gan/images_used"] == pytest.approx(20, abs=2)
-    assert torch.equal(*(next(objective.val[0].batches(99)) for objective in lessons))
+    assert torch.equal(*(next(objective.val.batches(99)) for objective in lessons))
     assert len(mixed.val[0]) == len(job.val)
 
 

@@ -161,8 +161,8 @@ def test_a_model_keeps_its_scale_in_every_use(trained, deep_copy, read_csv, tmp_
 def test_a_study_stores_its_scale_and_fine_tuning_keeps_it(deep_copy, tmp_path):
     def model_of(data, **params):
         inputs = gather_inputs(parse_study({"task": "classify", "name": "deep", "data": data, "params": params}))
-        params = inputs.params_of(next(iter(inputs.study.arms)), {})
-        return inputs.model(params, *inputs.initial.values(), Calibration())
+        params = inputs.params_of(next(iter(inputs.study.arms)), {}, inputs.splits[0])
+        return inputs.model([(params, *inputs.initial.values())], [1], Calibration())
 
     assert model_of(str(deep_copy), model="paper-cnn").card.pixel_scale == (0, 1023)
     model_of({"path": str(deep_copy), "pixel_scale": [0, 2040]}, model="paper-cnn").save(str(tmp_path))

@@ -19,6 +19,7 @@ from gbray.detect.task import DETECT
 from gbray.evaluation.calibration import Calibration
 from gbray.explain import ExplainOptions
 from gbray.tasks.classes import Classes
+from gbray.tasks.ensemble import Ensemble
 from gbray.tasks.outputs import Boxes
 from gbray.tasks.trainer import Job
 from gbray.tasks.weights import Weights
@@ -73,7 +74,7 @@ def test_heads_without_suppression_are_explained_too(model):
     detector = Detector(classes, Weights(settings, to_arrays(network.state_dict())))
     image = np.random.default_rng(0).integers(0, 256, (96, 128), np.uint8)
     verdict = replace(detector.predict([image], [None])[0], calibration=Calibration(threshold=1))
-    (one,) = detector.explain(image, None, verdict, ExplainOptions(method="gradcam"))
+    (one,) = detector.explain(image, None, verdict, ExplainOptions(method="gradcam"), Ensemble([detector]))
     assert one.heat(image.shape).max() > 0 and one.box == pytest.approx(verdict.values[0, :4], abs=0.01)
     assert one.faithfulness.score > 0
 

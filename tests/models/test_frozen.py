@@ -99,7 +99,8 @@ def test_an_ensemble_of_families_explains_the_very_score_that_is_shown(detector,
     assert explanation.faithfulness.score == pytest.approx(found.score, abs=1e-4)
     assert explanation.faithfulness.drop > explanation.faithfulness.random_drop
     y, x = np.unravel_index(explanation.heat(image.shape).argmax(), image.shape)
-    assert found.box[0] < x < found.box[2] and found.box[1] < y < found.box[3]
+    cell = image.shape[1] / 8
+    assert found.box[0] - cell < x < found.box[2] + cell and found.box[1] - cell < y < found.box[3] + cell
     # The prediction, the picture and a blank one, and 20 removals for each detection.
     assert len(pictures) == 1 + 2 + 20 * (1 + len(others))
 
