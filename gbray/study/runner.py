@@ -154,7 +154,7 @@ def _run_plan(inputs: Inputs, tracker: Tracker, out: str, console: Console, cloc
         tracker.update(plan)
         if claim.is_due:
             claim.write(plan.used_keys())
-        if plan.outcome is None:
+        if schedule.wanted:
             clock.check()
 
     schedule = Schedule(plan, on_change)

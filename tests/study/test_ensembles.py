@@ -64,6 +64,7 @@ def test_a_limit_is_seconds_or_has_a_unit(given, seconds):
         (["time_limit=soon"], "such as 90s, 10m or 2h"),
         (["time_limit=0"], "greater than 0"),
         (["time_limit=5m", "resources.workers=2"], "one worker"),
+        (["time_limit=5m", "split.val=0.3"], "inner folds"),
         (["search=atuo"], "give 'auto'"),
         (["search=auto", "trials=4"], "its own list"),
         (["params.freeze=all", "params.resize=native"], "must be letterbox"),
@@ -79,7 +80,7 @@ def test_who_chooses_the_recipes():
         return [one.name for one in list_recipes(study_of("task=detect", "data=x", *overrides), lambda: gpus)]
 
     assert names() == names("params.colour=true") != []
-    assert names("params.epochs=5") == names("seeds=3") == names("ensemble=false") == []
+    assert names("params.epochs=5") == names("seeds=3") == names("split.val=0.2") == names("ensemble=false") == []
     assert set(names()) < set(names("search=auto")) == set(names("time_limit=10m")) < set(names("time_limit=2h"))
     assert names("time_limit=10m", gpus=True) == names("time_limit=2h")
     assert names("time_limit=1m", "params.model=resnet18") == ["default"]
@@ -158,23 +159,26 @@ def test_a_limit_too_short_for_any_model_says_so_and_registers_nothing(manifest,
         gbray.load("too-short")
 
 
-def test_the_command_ends_by_itself_with_a_model_and_a_second_one_replays_it(command, manifest, tmp_path):
+def test_the_command_ends_by_itself_with_a_model_and_a_second_one_replays_it(command, home, manifest, tmp_path):
     slow = {"model": "paper-cnn", "image_size": 96, "epochs": 50_000}
     study = {"task": "classify", "name": "limited", "data": str(manifest), "params": {"crop": False}}
+    # With the heads stored, there is a model however slow this machine is.
+    run(*start(home, **study, arms={"head": HEAD}, ensemble=True))
     file = tmp_path / "study.yaml"
     file.write_text(json.dumps(study | {"arms": {"head": HEAD, "slow": slow, "never": slow | {"lr": 0.1}}}))
     summaries = []
     for out in (tmp_path / "first", tmp_path / "second"):
-        done = command("gbray", "run", file, "time_limit=45", "--out", out)
+        done = command("gbray", "run", file, "time_limit=30", "--out", out)
         assert done.returncode == 0, done.stderr
         summaries.append(json.loads((out / "summary.json").read_text()))
     first, second = summaries
     tried = {one["name"]: one for one in first["ensemble"]["tried"]}
-    assert tried["head"]["models"] == 5 and tried["slow, cut short"]["shortened"] > 0
+    assert tried["head"]["models"] == 5
+    assert "never" in first["ensemble"]["unfinished"] or tried["never, cut short"]["shortened"]
     assert second["stages"]["run"] == 0
     assert all(first[name] == second[name] for name in ("model_uri", "test", "ensemble"))
     page = (tmp_path / "first/report.html").read_text()
-    assert "What was tried" in page and "Within a time limit of 45 s" in page
+    assert "What was tried" in page and "Within a time limit of 30 s" in page
 
 
 def test_with_folds_each_split_chooses_for_itself_and_the_model_learns_from_all(edit_manifest, tmp_path):

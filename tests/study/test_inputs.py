@@ -12,7 +12,7 @@ def test_every_combination_of_searched_values_has_its_initial_weights(edit_manif
     inputs, (arm,) = gather_inputs(study), study.arms
     for method in search["method"]:
         for features in search["features"]:
-            params = inputs.params_of(arm, {"method": method, "features": features})
+            params = inputs.params_of(arm, {"method": method, "features": features}, inputs.splits[0])
             arrays = inputs.initial[study.trainer.origin(params)].arrays
             assert bool(arrays) == ((method, features) == ("mean-logistic", "mobilenetv3_small_050"))
 

@@ -74,8 +74,10 @@ def test_a_signal_ends_a_study_cleanly(number, moment, manifest, tmp_path):
     log = stop([*arguments, f"storage={tmp_path}/store"], number, is_due, tmp_path)
     assert log.endswith("the same command resumes the study.\n")
     client = open_client()
-    runs = client.search_runs([client.get_experiment_by_name(name).experiment_id], "tags.kind = 'study'")
-    assert [run.info.status for run in runs] == ["KILLED"]
+    experiment = client.get_experiment_by_name(name)
+    runs = client.search_runs([experiment.experiment_id], "tags.kind = 'study'") if experiment else []
+    # A new study starts Ray before it opens its run.
+    assert [run.info.status for run in runs] == ([] if moment == "starting" else ["KILLED"])
 
 
 def test_sigterm_ends_the_service_cleanly(free_port, tmp_path, monkeypatch):

@@ -153,6 +153,7 @@ class Study(Options):
     def takes_default_recipes(self) -> bool:
         """It has asked for nothing that a single network would be meant by."""
         is_plain = self.params.keys() <= self.trainer.input_params and not self.has_own_recipes
+        is_plain = is_plain and "val" not in self.split.model_fields_set
         return is_plain and self.ensemble is None and len(self.seeds) == self.resources.workers == 1
 
     def space(self, arm: str) -> dict[str, Range]:
@@ -195,6 +196,8 @@ def parse_study(document: Mapping[str, Any]) -> Study:
             )
     if not study.trainer.needs_validation_set and "val" in study.split.model_fields_set:
         raise InputError(f"split.val: {study.task} cross-validates inside each training set; see params.inner_folds.")
+    if study.tries_all_recipes and "val" in study.split.model_fields_set:
+        raise InputError("split.val: this study validates in inner folds of all the training patients. Leave it out.")
     if study.trainer.runs_as == "tasks" and study.resources.workers > 1:
         raise InputError(f"resources.workers: {study.task} runs its folds side by side, each on one worker.")
     parse(study.trainer.params_type, study.params, "params")

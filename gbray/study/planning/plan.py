@@ -40,6 +40,8 @@ class Plan(ABC):
 
     def replay(self) -> None:
         """Bring the chains up to date, and list in `wanted` the stages that can run now."""
+        if self.outcome:
+            return
         self._missing, self.wanted = set(self.wanted), {}
         self._advance_all()
         if not self.wanted:
