@@ -1,15 +1,14 @@
-"""The classifier under time limits on gallbladder-ultrasound, beside AutoGluon's multimodal predictor.
+"""The classifier on gallbladder-ultrasound, beside AutoGluon's multimodal predictor.
 
-    python -m venv /tmp/autogluon && /tmp/autogluon/bin/pip install autogluon.multimodal
-    python -m benchmarks.classifier /tmp/autogluon/bin/python
+    python -m venv build/autogluon && build/autogluon/bin/pip install autogluon.multimodal
+    python -m benchmarks.classifier build/autogluon/bin/python
 
 The peer gets gbray's test set, and the first inner fold to validate on, so that no patient is on two of its sides.
-gbray then gets a third of the peer's time, and ten minutes. Finished runs are kept in `build/benchmarks/classifier-*`.
+gbray runs with its defaults, and then for ten minutes. Finished runs are kept in `build/benchmarks/classifier*`.
 """
 
 import argparse
 import json
-import math
 import subprocess
 import sys
 import tempfile
@@ -48,12 +47,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("python", help="of a virtual environment that has AutoGluon")
     data, met = data_folder("gallbladder-ultrasound"), []
-    peer = run_peer(parser.parse_args().python, data)
+    peer = run_peer(Path(parser.parse_args().python).absolute(), data)
     print(f"AutoGluon: test AUC {peer['auc']:.3f} in {peer['seconds']:.0f} s", flush=True)
-    for title, limit, target in (("third", math.floor(peer["seconds"] / 3), peer["auc"]), ("10m", 600, 0.97)):
-        summary = run_command(f"classifier-{title}", "task=classify", f"data={data}", f"time_limit={limit}")
-        met.append(meets(f"Test AUC in {summary['seconds']:.0f} s", summary["test"]["auc"]["value"], target))
-        met.append(meets("  Seconds to spare", limit - summary["seconds"], 0))
+    default = run_command("classifier", "task=classify", f"data={data}")
+    met.append(
+        meets(f"By default, test AUC in {default['seconds']:.0f} s", default["test"]["auc"]["value"], peer["auc"])
+    )
+    met.append(meets("  The peer's time over gbray's", peer["seconds"] / default["seconds"], 3))
+    longer = run_command("classifier-10m", "task=classify", f"data={data}", "time_limit=10m")
+    met.append(
+        meets(f"With time_limit=10m, test AUC in {longer['seconds']:.0f} s", longer["test"]["auc"]["value"], 0.97)
+    )
     sys.exit(not all(met))
 
 

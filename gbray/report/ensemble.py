@@ -67,6 +67,6 @@ class EnsembleRecord:
         parts = []
         for one in self.chosen:
             shortened = f" ({one.shortened} with fewer epochs, for the time limit)" if one.shortened else ""
-            count = f"{one.share:.0%} from {one.models} model{'s' * (one.models > 1)}" if self.members > 1 else ""
-            parts.append(f"{count}{shortened}, each {one.recipe}" if count else f"{one.recipe}{shortened}")
+            count = f"{one.models} models{shortened}, each" if one.models > 1 else f"one model{shortened},"
+            parts.append(f"{one.share:.0%} from {count} {one.recipe}" if self.members > 1 else one.recipe + shortened)
         return f"an ensemble that averages its members' outputs: {'; '.join(parts)}" if self.members > 1 else parts[0]

@@ -107,7 +107,7 @@ def _has_gpus() -> bool:
         from gbray.runtime import cluster
 
         return any(node.gpus and node.cpus for node in cluster.possible_nodes())
-    # Asking torch would take seconds, which the workers could have had for their own imports.
+    # Asking torch would take seconds, before Ray has even begun to start.
     return os.environ.get("CUDA_VISIBLE_DEVICES") != "" and shutil.which("nvidia-smi") is not None
 
 

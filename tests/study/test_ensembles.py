@@ -9,6 +9,7 @@ import pytest
 
 import gbray
 from gbray.core.errors import InputError, StudyFailedError
+from gbray.evaluation.calibration import Calibration
 from gbray.models.tasks import TASKS
 from gbray.study.clock import Clock
 from gbray.study.config.document import read_document
@@ -114,6 +115,22 @@ def test_the_test_figures_are_those_of_the_registered_ensemble(finished):
     for case in results.cases(plan.outcome.headline):
         said = results.winner.predict(plan.inputs.dataset.samples[case.index].pixels())
         assert said.probabilities == pytest.approx(case.output.probabilities, abs=2e-3)
+
+
+def test_fine_tuning_an_ensemble_takes_a_whole_network_or_else_a_head(finished, edit_manifest, tmp_path):
+    plan = finished[0].plan
+    heads, wholes = ([one for one in plan.chains if one.arm == arm] for arm in ("head", "whole"))
+    for name, chains, freeze in (("heads", heads, "all"), ("mixed", heads + wholes, 2)):
+        members = [(chain.params, plan.store.weights(chain.stages[-1].key)) for chain in chains]
+        model = plan.inputs.model(members, [1] * len(chains), Calibration())
+        model.save(str(tmp_path / name))
+        params = {"init": str(tmp_path / name), "epochs": 1}
+        schedule, worker = start(
+            tmp_path / "store", task="detect", data=edit_manifest(dict), params=params, ensemble=True
+        )
+        stage = run(schedule, worker, lambda ran: any(one.train for one in ran))[-1]
+        assert stage.step.params["freeze"] == freeze and worker.store.record(stage.key)
+        assert stage.initial == model.members[0 if name == "heads" else len(heads)].key
 
 
 @pytest.mark.parametrize("limit", [None, 600])

@@ -3,54 +3,19 @@
 import json
 import math
 import time
-from collections import defaultdict
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 from gbray.core import storage
 from gbray.core.errors import StudyFailedError
 from gbray.core.hashing import hash_values
-from gbray.data.splits import Split
 from gbray.study.clock import Clock
 from gbray.study.inputs import Inputs
+from gbray.study.planning.blends import ENSEMBLE, blend
 from gbray.study.planning.chains import Chain, make_chain
 from gbray.study.planning.plan import Outcome, Plan
-from gbray.study.planning.selection import Candidate, HeldOut, Selector, pool, shares_of, together
 from gbray.study.store.stages import Record, Stage, StageStore
 
-ENSEMBLE = "default"
-"""The name of its one arm in the results."""
 _LEAST_SECONDS_TO_START, _SECONDS_TO_STORE = 4, 1
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A recipe's models in one split, and what became of them."""
-
-    name: str
-    chains: list[Chain]
-    held_out: HeldOut
-    share: float
-
-
-@dataclass(eq=False)
-class Blend(Chain):
-    """An ensemble, where the results expect a chain. Its stages and records are those of the best member."""
-
-    entries: list[Entry] = field(default_factory=list)
-    """The best alone first."""
-    held_out: HeldOut = field(default_factory=dict)
-    figures: dict[str, float] = field(default_factory=dict)
-    gain: float = 0
-    """Over the best alone, on held-out images."""
-
-    @property
-    def members(self) -> dict[Chain, float]:
-        return {chain: one.share / len(one.chains) for one in self.entries if one.share for chain in one.chains}
-
-    @property
-    def val(self) -> dict[str, float]:
-        return self.figures
 
 
 class EnsemblePlan(Plan):
@@ -62,7 +27,6 @@ class EnsemblePlan(Plan):
     def __init__(self, inputs: Inputs, store: StageStore, clock: Clock | None = None) -> None:
         super().__init__(inputs, store)
         self.clock = clock or Clock(None)
-        self._combines = self.study.ensemble is not False
         self._rounds = self._list_rounds()
         self._round_of = {chain: chains for chains in self._rounds.values() for chain in chains}
         self._begun: set[Chain] = set()
@@ -70,7 +34,7 @@ class EnsemblePlan(Plan):
         self._key = hash_values(list(self._rounds), self.study.time_limit)
         self._decision = f"{store.root}/studies/{self.study.title}/time-limits/{self._key}.json"
         if self.study.time_limit and storage.exists(self._decision):
-            self._keep(json.loads(storage.read(self._decision)))
+            self._rounds = {key: self._rounds[key] for key in json.loads(storage.read(self._decision))}
         self.chains = [chain for chains in self._rounds.values() for chain in chains]
 
     def close(self) -> None:
@@ -110,7 +74,7 @@ class EnsemblePlan(Plan):
         """By a hash of their stages. Recipes that come to the same on this data are tried once."""
         rounds: dict[str, list[Chain]] = {}
         folds, seeds = min(map(len, self.inputs.inner_folds.values())), len(self.inputs.splits[0].seeds)
-        folds, seeds = (folds, seeds) if self._combines else (1, 1)
+        folds, seeds = (1, 1) if self.study.ensemble is False else (folds, seeds)
         for recipe in self.inputs.recipes:
             for seed, fold in ((seed, fold) for seed in range(seeds) for fold in range(min(recipe.folds, folds))):
                 chains = []
@@ -119,9 +83,6 @@ class EnsemblePlan(Plan):
                     chains[-1].inner_fold = fold if folds > 1 else None
                 rounds.setdefault(hash_values([chain.test.key for chain in chains]), chains)
         return rounds
-
-    def _keep(self, keys: list[str]) -> None:
-        self._rounds = {key: chains for key, chains in self._rounds.items() if key in keys}
 
     def _hurried_key(self, key: str) -> str:
         return hash_values(key, self._key)
@@ -168,37 +129,13 @@ class EnsemblePlan(Plan):
         self.chains = [chain for chain in self.chains if chain.state != "running"]
         by_split = zip(*(self._rounds[key] for key in counted), strict=True)
         blends: list[Chain] = [
-            self._blend(split, list(own)) for split, own in zip(self.inputs.inner_folds, by_split, strict=True)
+            blend(self, split, list(own)) for split, own in zip(self.inputs.inner_folds, by_split, strict=True)
         ]
-        tested, winner = [blend for blend in blends if blend.split.test], blends[-1]
+        tested, winner = [one for one in blends if one.split.test], blends[-1]
         return Outcome({ENSEMBLE: tested}, tested, winner, winner.val[self.study.scoring.metric])
 
     def _is_complete(self, chain: Chain) -> bool:
         return chain.state == "finished" and (not chain.split.test or chain.test.key in self.records)
-
-    def _blend(self, split: Split, chains: list[Chain]) -> Blend:
-        by_name = defaultdict(list)
-        for chain in chains:
-            is_brief = chain.records[-1].hurried and 2 * len(chain.records[-1].curves) <= chain.stages[-1].step.epochs
-            by_name[f"{chain.arm}, cut short" if is_brief else chain.arm].append(chain)
-        names = {self._candidate(own): name for name, own in by_name.items()}
-        selector = Selector(self.study.scoring(self.inputs.classes), self.inputs.dataset.samples)
-        chosen = selector.select(list(names))[: None if self._combines else 1]
-        shares = dict(zip(chosen, shares_of(chosen), strict=True))
-        entries = [
-            Entry(names[one], by_name[names[one]], one.held_out, shares.get(one, 0))
-            for one in sorted(names, key=lambda one: one is not chosen[0])
-        ]
-        held_out, lead = together(chosen), entries[0].chains[0]
-        prepared = {name: value for chain in chains for name, value in chain.val.items() if "/" in name}
-        figures = prepared | {self.study.scoring.metric: selector.score(held_out)}
-        gain = selector.gain(held_out, chosen[0].held_out)
-        own: dict[str, Any] = vars(lead) | {"arm": ENSEMBLE, "seed": split.seeds[0], "inner_fold": None}
-        return Blend(**own, entries=entries, held_out=held_out, figures=figures, gain=gain)
-
-    def _candidate(self, chains: list[Chain]) -> Candidate:
-        held_out = pool([(self.held_out(chain), 1) for chain in chains])
-        return Candidate(self.study.trainer.origin(chains[0].params), len(chains), held_out)
 
 
 def _cost(chain: Chain) -> float:

@@ -12,8 +12,8 @@ from gbray.report.errors import MOST_ERRORS, ShownError, show_error
 from gbray.report.plots import arms_plot, search_plot, training_plot
 from gbray.report.summary import Summary, figure_table
 from gbray.study.clock import Clock
+from gbray.study.planning.blends import Blend
 from gbray.study.planning.chains import Chain
-from gbray.study.planning.ensembles import Blend
 from gbray.study.reporting.results import Results
 
 _LEAST_SECONDS_A_MAP = 2.0

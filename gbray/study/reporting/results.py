@@ -18,8 +18,8 @@ from gbray.models.model import Model
 from gbray.report.ensemble import EnsembleRecord, Tried
 from gbray.report.summary import Arm, Summary, Winner
 from gbray.report.testing import Case, Scorer, unfamiliar_share
+from gbray.study.planning.blends import Blend
 from gbray.study.planning.chains import Chain
-from gbray.study.planning.ensembles import Blend
 from gbray.study.planning.plan import Outcome, Plan
 from gbray.study.planning.selection import Selector
 from gbray.study.reporting.flaws import find_flaws
