@@ -27,4 +27,4 @@ arms:
   sil-adaboost: {method: sil-adaboost}
   sil-cnn: {method: sil-cnn}
   attention: {method: attention}
-  mean-logistic: {method: mean-logistic}
+  mean-logistic: {method: mean-logistic, grid: {C: [0.001, 0.01]}}

@@ -25,7 +25,7 @@ class MilTrainer(Trainer[MilParams]):
     runs_as = "tasks"
     recipes = (
         Recipe("mobilenet", {}),
-        Recipe("paper", {"features": PAPER}),
+        Recipe("paper", {"features": PAPER, "grid": {"C": [0.001, 0.01]}}),
         Recipe("convnext", {"features": "convnext_atto"}),
         Recipe("mobilenet-attention", {"method": "attention"}),
         Recipe("dinov2", {"features": DINOV2_SMALL}, least_seconds=120),
