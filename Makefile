@@ -33,7 +33,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Every benchmark runs, and any that misses its target fails the whole.
+# Every benchmark in the list runs, and any that misses its target fails the whole.
 bench: $(INSTALLED)
 	@missed=; for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(BIN)/python -m benchmarks.$$name --short || missed="$$missed $$name"; \

@@ -12,7 +12,7 @@ _PAPER_CNN = ["params.model=paper-cnn", "params.image_size=224", "params.epochs=
 _DETECTOR = [ROOT / "jobs/breast-lesions-usg.yaml"]
 _RECIPES = {
     "paper-cnn": ("gallbladder-ultrasound", ".", ["task=classify", *_PAPER_CNN]),
-    "convnext": ("gallbladder-ultrasound", ".", ["task=classify", "ensemble=false"]),
+    "convnext": ("gallbladder-ultrasound", ".", ["task=classify", "params.image_size=128"]),
     "classifier": ("gallbladder-ultrasound", ".", ["task=classify"]),
     "busi-classifier": ("busi", ".", ["task=classify", "data.patient=none", "params.crop=false"]),
     "busi-unmasked": ("busi", ".", ["task=classify", "data.patient=none"]),

@@ -51,7 +51,7 @@ class EnsembleRecord:
         return rows
 
     def sentences(self, metric: str) -> list[str]:
-        counts = " and ".join(f"{one.models} of '{one.name}'" for one in self.chosen)
+        counts = ", ".join(f"{one.models} of '{one.name}'" for one in self.chosen)
         if self.members == 1:
             return [f"The model is a single one of the recipe '{self.chosen[0].name}'."]
         sentences = [f"The model is an ensemble of {self.members} members: {counts}."]

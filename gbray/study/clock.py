@@ -5,9 +5,9 @@ import time
 
 from gbray.core.errors import StudyFailedError
 
-# Reading the data and loading the libraries shows how quick the machine is, and how large the data.
-_CLOSING_FOR_EACH_OPENING_SECOND = 1.0
-_LEAST_CLOSING_SECONDS, _LEAST_CLOSING_SHARE, _MOST_CLOSING_SHARE_SECONDS = 8, 0.04, 120
+_LEAST_CLOSING_SECONDS = 8
+# A longer study has more members to choose among, store and ask.
+_SHORT_LIMIT, _EXTRA_CLOSING_SHARE, _MOST_EXTRA_CLOSING_SECONDS = 90, 0.03, 120
 _SECONDS_AFTER_THE_PICTURES = 3
 
 
@@ -22,10 +22,10 @@ class Clock:
         self._closing, self._cpu_at_start = float(_LEAST_CLOSING_SECONDS), time.process_time()
 
     def set_aside_for_closing(self) -> None:
-        """Call this once the inputs are ready."""
-        opening = (time.process_time() - self._cpu_at_start) * _CLOSING_FOR_EACH_OPENING_SECOND
-        share = min(self.limit * _LEAST_CLOSING_SHARE, _MOST_CLOSING_SHARE_SECONDS)
-        self._closing = max(self._closing, opening, share)
+        """Call this once the inputs are ready. Their cost shows how quick the machine is, and how large the data."""
+        opening = time.process_time() - self._cpu_at_start
+        extra = min(max(self.limit - _SHORT_LIMIT, 0) * _EXTRA_CLOSING_SHARE, _MOST_EXTRA_CLOSING_SECONDS)
+        self._closing = max(self._closing, opening) + extra
 
     @property
     def seconds_to_train(self) -> float:

@@ -57,7 +57,7 @@ def train(
     monitor: Monitor,
     stop_after: int | None = None,
 ) -> History:
-    """Train, and leave the network in eval mode with its best epoch's weights, or its last without any choice."""
+    """Train, and leave the network in eval mode with the kept epoch's weights. Without validation that is the last."""
     place(network, objective.device)
     speed_up_depthwise(network)
     speed_up_pointwise(network)
@@ -70,7 +70,7 @@ def train(
     history = History(**checkpoints.resume(monitor, parts))
     loss = workers.in_parallel(_Loss(network, objective, params.precision))
     epoch, end = len(history.curves), min(monitor.pause_after or stop_after or params.epochs, params.epochs)
-    pace = Pace(monitor, objective.size)
+    pace, keeps_last = Pace(monitor, objective.size), params.keep == "last" and not params.patience
     while epoch < end and not (params.patience and len(history.curves) - history.best_epoch >= params.patience):
         started, generator, steps = time.perf_counter(), seed_epoch(seed, epoch), []
         _set_training(network)
@@ -91,7 +91,7 @@ def train(
             raise FloatingPointError(f"the loss is not finite in epoch {epoch + 1}; lower the learning rate")
         with torch.no_grad(), mixed_precision(objective.device, params.precision):
             scores = workers.leaders(objective.validate(averaged.eval()))
-        if not scores or scores["fitness"] > history.best_fitness or params.keep == "last":
+        if not scores or scores["fitness"] > history.best_fitness or keeps_last:
             history.best_epoch, history.best_fitness = len(history.curves) + 1, scores.get("fitness", -math.inf)
             best.load_state_dict(averaged.state_dict())
         point |= {name if name == "fitness" else f"val_{name}": value for name, value in scores.items()}

@@ -1,9 +1,9 @@
 """The loop's parameters. Importing this needs no torch, so a wrong study file is refused at once."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from gbray.core.options import Options
 
@@ -39,15 +39,9 @@ class LoopParams(Options):
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
     warmup_epochs: float = Field(1, ge=0)
     keep: Literal["best", "last"] = "best"
-    """The epoch whose weights are kept: the best on validation, or the last."""
+    """The epoch whose weights are kept: the best on validation, or the last. `patience` keeps the best."""
     average_weights: bool = True
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
-
-    @model_validator(mode="after")
-    def _check_patience(self) -> Self:
-        if self.patience and self.keep == "last":
-            raise ValueError("patience waits for a best epoch, so it needs keep=best.")
-        return self
 
     def optimizer_in_words(self) -> str:
         return f"{self.optimizer} at a learning rate of {self.lr:.3g} ({self.schedule}) in batches of {self.batch_size}"

@@ -232,4 +232,4 @@ def test_selection_takes_unlike_members_that_help_and_leaves_noise_and_twins(pha
 def test_the_clock_keeps_time_for_the_report():
     clock = Clock(600, time.time() - 100)
     clock.set_aside_for_closing()
-    assert clock.seconds_to_train == pytest.approx(600 - 100 - 24, abs=1)
+    assert clock.seconds_to_train == pytest.approx(600 - 100 - 8 - 15.3, abs=1)

@@ -13,8 +13,8 @@ def test_every_combination_of_searched_values_has_its_initial_weights(edit_manif
     for method in search["method"]:
         for features in search["features"]:
             params = inputs.params_of(arm, {"method": method, "features": features}, inputs.splits[0])
-            arrays = inputs.initial[study.trainer.origin(params)].arrays
-            assert bool(arrays) == ((method, features) == ("mean-logistic", "mobilenetv3_small_050"))
+            backbone = inputs.initial_of(params).backbone
+            assert bool(backbone) == ((method, features) == ("mean-logistic", "mobilenetv3_small_050"))
 
 
 @pytest.mark.parametrize(("name", "mean"), [("efficientnet_v2_l", 0.5), ("resnet18", 0.485), ("googlenet", 0.5)])

@@ -88,7 +88,11 @@ class Results:
             comparisons=self._comparisons(measured),
             stages=stages,
             flaws=find_flaws(
-                self.winner, self.outcome.val, *self._held_out(winner), self.dataset.take(winner.split.train)
+                self.winner,
+                self.outcome.val,
+                *self._held_out(winner),
+                self.dataset.take(winner.split.train),
+                bool(self.study.time_limit),
             ),
             folds=self.scorer.by_fold(headline) if len(self.inputs.splits) > 1 else [],
             remarks=self.scorer.remarks,
@@ -146,9 +150,10 @@ class Results:
             for entry in winner.entries
         ]
         finished = {chain.arm for entry in winner.entries for chain in entry.chains}
-        stages = {repr(self.inputs.params_of(arm, {}, winner.split)) for arm in finished}
+        # A recipe that came to the same as another was trained as that one.
+        trained = {repr(self.inputs.params_of(arm, {}, winner.split)) for arm in finished}
         unfinished = [
-            arm for arm in self.study.arms if repr(self.inputs.params_of(arm, {}, winner.split)) not in stages
+            arm for arm in self.study.arms if repr(self.inputs.params_of(arm, {}, winner.split)) not in trained
         ]
         gains = []
         if len(winner.members) > 1:
