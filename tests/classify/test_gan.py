@@ -55,7 +55,7 @@ def test_synthetic_images_join_training_alone(jobs, gans, monkeypatch):
     mixed, real = lessons
     assert mixed.size - real.size == fitted.val["gan/images_used"] == pytest.approx(20, abs=2)
     assert torch.equal(*(next(objective.val.batches(99)) for objective in lessons))
-    assert len(mixed.val[0]) == len(job.val)
+    assert len(mixed.val) == len(job.val)
 
 
 def test_copies_of_training_images_are_dropped(jobs, gans, monkeypatch):
