@@ -10,7 +10,7 @@ from gbray.classify.params import Equalize, FitParams
 from gbray.core.options import Options
 from gbray.data.dataset import Sample
 from gbray.data.pixels.images import as_grey, resize
-from gbray.data.pixels.scans import Window
+from gbray.data.pixels.viewport import Window
 
 
 class Preprocessing(Options):

@@ -2,12 +2,12 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from threading import Lock
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -17,6 +17,7 @@ from gbray.core.hashing import hash_bytes, hash_values
 from gbray.data.pixels.depth import PER_FILE, Scale
 from gbray.data.pixels.images import read_image
 from gbray.data.pixels.spool import Spooled
+from gbray.data.pixels.viewport import Viewport
 
 _DECODED_BYTES = 2**29
 _DECODED_TOGETHER = 4
@@ -63,6 +64,10 @@ class Sample:
     """Measures of what ought not to tell its label, such as its size."""
     has_colour: bool = False
     """Beyond a scanner's faint tint."""
+    viewport: Viewport = field(default=Viewport((0, 0), (0, 0, 0, 0)), repr=False)
+    """Where its pixels lie in the source. A table's bag has an empty one."""
+    stratum: str = ""
+    """What a split balances, if that is not its label."""
 
     @cached_property
     def key(self) -> str:
@@ -90,6 +95,17 @@ class Sample:
         for (x0, y0, x1, y1), own in () if self.masks else self.marks:
             region[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))] |= label in (None, own)
         return region
+
+    def with_classes(self, name_of: Callable[[str], str]) -> "Sample":
+        """With other names for its marks and masks. Those that get one name become one."""
+        marks = tuple(sorted({Mark(box, name_of(label)) for box, label in self.marks}))
+        masks = {name_of(label): mask for label, mask in self.masks.items()}
+        if len(masks) < len(self.masks):
+            regions: dict[str, Any] = defaultdict(bool)
+            for label in self.masks:
+                regions[name_of(label)] |= self.region(self.viewport.size[::-1], label)
+            masks = {name: pack_region(region) for name, region in regions.items()}
+        return replace(self, marks=marks, masks=masks)
 
 
 def show_colour(samples: Sequence[Sample]) -> bool:
@@ -136,6 +152,8 @@ class Dataset:
     """What was left out, altered or noticed while the files were read."""
     pixel_scale: Scale = PER_FILE
     """What its deep images were read on. A model that learns from them keeps it."""
+    names_regions: bool = False
+    """Whether its marks have classes of their own, and not just their image's label."""
 
     @cached_property
     def key(self) -> str:

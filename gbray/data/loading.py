@@ -43,7 +43,8 @@ def load_dataset(source: Source) -> Dataset:
     problems += [*unnamed, *copies, *_scale_remarks(files, scale)]
     errors = [problem for problem in problems if problem.severity == "error"]
     remarks = tuple(problem for problem in problems if problem.severity != "error")
-    dataset = Dataset(tuple(samples), source.patient != NONE and not lacks_patients(unnamed), remarks, scale)
+    has_patients = source.patient != NONE and not lacks_patients(unnamed)
+    dataset = Dataset(tuple(samples), has_patients, remarks, scale, listing.names_regions or bool(source.mask_classes))
     if errors:
         raise DataError(errors, dataset)
     if not samples:

@@ -10,7 +10,7 @@ from gbray.core.errors import InputError
 from gbray.data.dataset import Box, Mark
 from gbray.data.pixels.images import read_mask, region_boxes, without_specks
 from gbray.data.pixels.masks import class_regions, mask_values
-from gbray.data.pixels.scans import Scan
+from gbray.data.pixels.viewport import Viewport
 from gbray.data.source import LESION, NO_LESION, Entry
 
 _ROUNDING_PIXELS = 1
@@ -20,9 +20,7 @@ _ROUNDING_PIXELS = 1
 class Marking:
     """All that is drawn on one frame."""
 
-    scan: Scan
-    shape: tuple[int, ...]
-    """The whole frame's height and width."""
+    viewport: Viewport
     mask_classes: Mapping[str, str]
     read: Callable[[str], bytes]
     marks: set[Mark] = field(default_factory=set)
@@ -30,6 +28,11 @@ class Marking:
     changes: set[str] = field(default_factory=set)
     unnamed_values: set[str] = field(default_factory=set)
     """The values in masks to which nothing gives a class."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The whole frame's height and width."""
+        return self.viewport.frame[::-1]
 
     def add(self, entry: Entry) -> None:
         if entry.size and entry.size != self.shape[::-1]:
@@ -82,8 +85,9 @@ class Marking:
             raise InputError("the mask and the image differ in size; export them at the same size")
         if all(edge.all() for edge in (whole[0], whole[-1], whole[:, 0], whole[:, -1])) and not whole.all():
             raise InputError("the mask marks the whole border, so it looks inverted; draw the region on black")
-        region = self.scan.cut(whole)
-        self._check_inside(int(np.count_nonzero(region)), int(np.count_nonzero(whole)))
+        x0, y0, x1, y1 = self.viewport.window
+        self._check_inside(int(np.count_nonzero(whole[y0:y1, x0:x1])), int(np.count_nonzero(whole)))
+        region = self.viewport.cut(whole)
         kept = without_specks(region)
         if not np.array_equal(kept, region):
             self.changes.add("a speck in the mask, far smaller than its largest part, is ignored")
@@ -96,11 +100,10 @@ class Marking:
             raise InputError("the box reaches outside the image; draw it on the image as it is, upright and unscaled")
         if not (frame[2:] > frame[:2]).all():
             raise InputError("the box is empty; draw it again")
-        near, far = self.scan.window[:2] * 2, self.scan.window[2:] * 2
-        cut = frame.clip(near, far)
+        cut = frame.clip(self.viewport.window[:2] * 2, self.viewport.window[2:] * 2)
         self._check_inside((cut[2:] - cut[:2]).prod(), (frame[2:] - frame[:2]).prod())
         # Shares of a side come back as 11.999998 for 12.
-        box: Box = tuple((cut - near).astype(float).round(2).tolist())
+        box: Box = tuple(self.viewport.from_source(cut).round(2).tolist())
         self.marks.add(Mark(box, label))
 
     def _add_outlines(self, polygons: list[np.ndarray], label: str) -> None:
@@ -109,7 +112,7 @@ class Marking:
             # OpenCV's coordinates are those of pixels' centres.
             corners = np.nan_to_num(polygon - 0.5).clip(0, self.shape[::-1])
             cv2.fillPoly(canvas, [np.rint(corners * 16).astype(np.int32)], 1, shift=4)
-        self.regions[label] = self.regions.get(label, False) | self.scan.cut(canvas > 0)
+        self.regions[label] = self.regions.get(label, False) | self.viewport.cut(canvas > 0)
 
     def _check_inside(self, inside: float, whole: float) -> None:
         if whole and not inside:

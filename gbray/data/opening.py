@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class Opener:
         split = "" if self.source.columns.split.lower() == NONE else _agreed(entries, "split")
         content = self._read(entries[0].image, "image")
         scan = read_scan(content, scale)
-        opened.own_levels = scan.own_levels
+        opened.own_levels, viewport = scan.own_levels, scan.viewport.with_spacing(_agreed(entries, "spacing") or None)
         # A DICOM file's tags go no further than this, and a worker needs no scale.
         keeps_file = not (is_dicom(content) or scan.own_levels or DEEP in scan.changes)
         opened.tag, is_clip, first = scan.patient, len(scan.frames) > 1, ""
@@ -79,10 +80,10 @@ class Opener:
             opened.remark(change, "warning" if change in UNFIT_REGIONS else "note")
         for index, own in self._frames(scan, opened).items():
             whole = scan.frames[index]
-            marking = Marking(scan, whole.shape[:2], self.source.mask_classes, partial(self._read, role="mask"))
+            marking = Marking(viewport, self.source.mask_classes, partial(self._read, role="mask"))
             if not _mark(marking, own, opened):
                 return
-            pixels, regions = np.ascontiguousarray(scan.cut(whole)), marking.whole_regions()
+            pixels, regions = np.ascontiguousarray(viewport.cut(whole)), marking.whole_regions()
             region = np.any(list(regions.values()), 0) if regions else None
             picture = hash_bytes(str(pixels.shape).encode() + pixels.tobytes())
             # It stands for the patient where there are no ids, so it must not move with the data set's scale.
@@ -106,6 +107,7 @@ class Opener:
                 file=entries[0].image,
                 traits=measure_traits(pixels),
                 has_colour=has_colour(pixels),
+                viewport=viewport,
             )
             opened.samples.append(sample)
 
@@ -155,8 +157,8 @@ def _mark(marking: Marking, entries: Sequence[Entry], opened: Opened) -> bool:
     return is_sound
 
 
-def _agreed(entries: Sequence[Entry], column: str) -> str:
-    values = {getattr(entry, column) for entry in entries} - {""}
+def _agreed(entries: Sequence[Entry], column: str) -> Any:
+    values = {getattr(entry, column) for entry in entries} - {"", None}
     if len(values) > 1:
         fix = "list it on one side, or set data.columns.split=none" if column == "split" else "keep the right one"
         raise InputError(f"the image's rows disagree on its {column}; {fix}")

@@ -43,6 +43,7 @@ class Columns(Options):
     split: str = "split"
     site: str = "site"
     frame: str = "frame"
+    spacing: str = "spacing"
     bag: str = "bag"
     """Of a table of bags."""
 
@@ -60,6 +61,8 @@ class Source(Options):
     """What an image is that lacks its YOLO label file, or its file under `masks/`."""
     frames: int = Field(32, ge=1, le=MAX_FRAMES)
     """The most frames that a clip gives, evenly spaced."""
+    spacing_unit: Literal["mm", "cm", "um"] = "mm"
+    """Of the manifest's `spacing` column."""
     pixel_scale: Scale | None = None
     """The values of black and white in deep images that declare none. By default it is found from the data."""
 
@@ -126,6 +129,8 @@ class Entry:
     """Counted from 1."""
     split: str = ""
     site: str = ""
+    spacing: float | None = None
+    """A pixel's width in millimetres."""
     row: int | None = None
     maybe_other: bool = False
     """Whether only its content can tell if the file is an image."""
@@ -142,3 +147,5 @@ class Listing:
     problems: list[Problem]
     made: Mapping[str, bytes] = field(default_factory=dict)
     """Images and masks that are not files of their own, by their entries' names."""
+    names_regions: bool = False
+    """Whether an entry's label is the class of what it marks, and not a diagnosis of the whole image."""

@@ -114,7 +114,7 @@ class Splitter:
 
     def _group(self, indices: list[int]) -> _Group:
         samples = self.dataset.take(indices)
-        labels = Counter(sample.label for sample in samples)
+        labels = Counter(sample.stratum or sample.label for sample in samples)
         patients = tuple(sorted({hash_values(sample.patient) for sample in samples}))
         return _Group(tuple(indices), patients, max(sorted(labels), key=labels.__getitem__))
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from gbray.core.options import Options
 from gbray.data.pixels.images import as_rgb
-from gbray.data.pixels.scans import Window
+from gbray.data.pixels.viewport import Window
 
 RANDOM_DRAWS = 19
 _MOST_RANDOM_RIVALS = 1

@@ -10,7 +10,7 @@ from skimage.segmentation import slic
 from sklearn.linear_model import Lasso
 
 from gbray.data.pixels.images import resize
-from gbray.data.pixels.scans import Window
+from gbray.data.pixels.viewport import Window
 from gbray.explain import RANDOM_DRAWS, ExplainOptions, Explanation, Faithfulness, Region, normalised
 
 _SEGMENTS = 60

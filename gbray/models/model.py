@@ -94,7 +94,7 @@ class Model:
 
     def judge(self, cases: Sequence[tuple[Scan, np.ndarray | None]]) -> Iterator[Judged]:
         """Every frame of the opened cases."""
-        frames = ((scan.cut(frame), region) for scan, region in cases for frame in scan.frames)
+        frames = ((scan.viewport.cut(frame), region) for scan, region in cases for frame in scan.frames)
         familiarity = self.card.familiarity
         while batch := list(islice(frames, _BATCH)):
             images, regions = zip(*batch, strict=True)
@@ -104,7 +104,7 @@ class Model:
 
     def answer(self, scan: Scan, judged: Sequence[Judged]) -> Prediction:
         def call(output: Output, unfamiliar: bool | None) -> FrameCall:
-            moved = output.moved(*scan.window[:2])
+            moved = output.moved(*scan.viewport.window[:2])
             details = {name: getattr(moved, name) for name in output.details}
             return FrameCall(output.label, output.probabilities, unfamiliar, **details)
 
@@ -130,8 +130,8 @@ class Model:
         index = best if asked.frame is None else asked.frame
         asked, pixels = asked.model_copy(update={"label": asked.label or whole.label_to_explain}), scan.frames[index]
         whole_model = self.predictor if isinstance(self.predictor, Ensemble) else Ensemble([self.predictor])
-        found = self.predictor.explain(scan.cut(pixels), region, outputs[index], asked, whole_model)
-        explanations = [explanation.moved(*scan.window[:2]) for explanation in found]
+        found = self.predictor.explain(scan.viewport.cut(pixels), region, outputs[index], asked, whole_model)
+        explanations = [explanation.moved(*scan.viewport.window[:2]) for explanation in found]
         return Explained(
             self.answer(scan, judged), explanations, asked.alpha, index if len(judged) > 1 else None, pixels
         )
@@ -149,6 +149,6 @@ def _region(mask: Picture, scan: Scan) -> np.ndarray:
     region = read_mask(given) if isinstance(given, bytes) else np.atleast_3d(as_pixels(given)).max(2) > 0
     if region.shape != scan.frames[0].shape[:2]:
         raise InputError("the mask and the image differ in size; export them at the same size")
-    if not scan.cut(region).any():
+    if not scan.viewport.cut(region).any():
         raise InputError("the mask marks no region of the picture")
-    return without_specks(scan.cut(region))
+    return without_specks(scan.viewport.cut(region))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gbray.data.pixels.scans import Window
+from gbray.data.pixels.viewport import Window
 from gbray.explain import ExplainOptions, Explanation
 from gbray.tasks.ensemble import Ensemble
 from gbray.tasks.outputs import Output, Target

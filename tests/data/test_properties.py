@@ -12,8 +12,8 @@ from gbray.core.errors import InputError
 from gbray.data.formats.manifest import read_manifest
 from gbray.data.marks import Marking
 from gbray.data.pixels.images import region_boxes
-from gbray.data.pixels.scans import Scan
-from gbray.data.source import Columns, Entry
+from gbray.data.pixels.viewport import Viewport
+from gbray.data.source import Entry, Source
 from gbray.detect.views import Frame, Placement, zoom
 
 seeded = settings(max_examples=100, deadline=None, derandomize=True)
@@ -44,7 +44,7 @@ def test_any_text_survives_any_way_of_saving_a_manifest(rows, order, delimiter, 
     file = io.StringIO()
     writer = csv.writer(file, delimiter=delimiter, lineterminator=ending, quoting=quoting)
     writer.writerows([[name.title() for name in order], *([row[name] for name in order] for row in rows)])
-    entries, problems = read_manifest((start + file.getvalue()).encode(), "m.csv", Columns())
+    entries, problems = read_manifest((start + file.getvalue()).encode(), "m.csv", Source(path="m.csv"))
     assert ([{name: getattr(entry, name) for name in order} for entry in entries], problems) == (rows, [])
 
 
@@ -53,7 +53,7 @@ def test_any_text_survives_any_way_of_saving_a_manifest(rows, order, delimiter, 
 def test_no_content_crashes_the_manifest_reader(content):
     for name in ("m.csv", "m.xlsx"):
         try:
-            entries, _ = read_manifest(content, name, Columns())
+            entries, _ = read_manifest(content, name, Source(path=name))
         except InputError:
             continue
         assert all(entry.image and entry.label for entry in entries)
@@ -63,7 +63,7 @@ def test_no_content_crashes_the_manifest_reader(content):
 @given(boxed_images())
 def test_a_mask_a_box_in_pixels_and_a_box_in_shares_agree(boxed):
     pixels, box = boxed
-    marking = Marking(Scan.of(pixels), pixels.shape, {}, read=None)
+    marking = Marking(Viewport.whole(pixels.shape), {}, read=None)
     marking.add(Entry("", "a", box=box))
     marking.add(Entry("", "a", box=tuple(np.round(np.divide(box, pixels.shape[::-1] * 2), 6)), in_shares=True))
     assert [mark.box for mark in marking.marks] == region_boxes(pixels > 0) == [box]

@@ -14,7 +14,7 @@ from gbray.data.audit.copies import link_patients
 from gbray.data.formats.manifest import read_manifest
 from gbray.data.loading import load_dataset
 from gbray.data.pixels.images import encode_png, read_image, read_mask
-from gbray.data.source import Columns, Source
+from gbray.data.source import Source
 from gbray.models.seen import Seen
 from gbray.report.page import render
 from gbray.study.audit import check_data
@@ -72,14 +72,14 @@ def test_a_mask_with_another_ending_is_never_trained_on_as_an_image(tmp_path):
 
 def test_no_rows_vanish_after_an_unclosed_quote_or_on_a_second_sheet():
     with pytest.raises(InputError, match="from row 3 on"):
-        read_manifest(b'image,label,note\na.png,x,\nb.png,x,"large\nc.png,y,\n', "m.csv", Columns())
+        read_manifest(b'image,label,note\na.png,x,\nb.png,x,"large\nc.png,y,\n', "m.csv", Source(path="m.csv"))
     workbook, file = openpyxl.Workbook(), io.BytesIO()
     for sheet in (workbook.active, workbook.create_sheet()):
         sheet.append(["image", "label"])
         sheet.append(["a.png", "x"])
     workbook.save(file)
     with pytest.raises(InputError, match="2 sheets"):
-        read_manifest(file.getvalue(), "m.xlsx", Columns())
+        read_manifest(file.getvalue(), "m.xlsx", Source(path="m.xlsx"))
 
 
 @pytest.mark.parametrize(("low", "high"), [(0, 1.18), (-2.8, 2.9)])
@@ -92,7 +92,7 @@ def test_messages_that_reach_a_log_do_not_quote_what_may_be_patients(tmp_path):
     write(tmp_path, [f"Smith {number}/visit{number}/scan.png" for number in range(6)])
     errors = check_data(str(tmp_path), [], None)[0].audit.errors
     with pytest.raises(InputError, match="no header row") as caught:
-        read_manifest(b"DICOM/Smith/IM1,benign\n", "m.csv", Columns())
+        read_manifest(b"DICOM/Smith/IM1,benign\n", "m.csv", Source(path="m.csv"))
     assert "Smith" not in str([errors, caught.value]) and "in many classes" in errors[0].cause
 
 

@@ -10,6 +10,7 @@ from gbray import InputError
 from gbray.data.phantoms import phantom
 from gbray.data.pixels.images import encode_png, read_image
 from gbray.data.pixels.scans import Scan
+from gbray.data.pixels.viewport import Viewport
 from gbray.evaluation.calibration import Calibration
 
 
@@ -69,7 +70,9 @@ def test_a_clip_has_its_frames_and_one_verdict_in_the_whole_frames_pixels(traine
     (clear, _), (image, mask) = lesion("clear"), lesion()
     alone = [model.explain(one, mask, method="gradcam", label="cyst") for one in (clear, image)]
     clear, image, mask = (np.pad(one, ((30, 5), (50, 7))) for one in (clear, image, mask))
-    monkeypatch.setattr(model.predictor, "read", lambda *_: Scan([clear, image], (50, 30, 210, 158)))
+    monkeypatch.setattr(
+        model.predictor, "read", lambda *_: Scan([clear, image], Viewport(image.shape[1::-1], (50, 30, 210, 158)))
+    )
     explained = model.explain(b"a clip", mask, method="gradcam", label="cyst", frame=1)
     said, (first, second) = explained.prediction, (one.prediction for one in alone)
     assert [frame.label for frame in said.frames] == [first.label, second.label]

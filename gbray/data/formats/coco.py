@@ -45,7 +45,7 @@ def read_coco(folder: str, files: Sequence[str], source: Source) -> Listing:
         start = _image_folder([posixpath.join(one, other) for one in starts for other in below], found, root)
         entries += [replace(entry, image=posixpath.join(start, entry.image)) for entry in found]
         problems += faults
-    return Listing(root, entries, problems)
+    return Listing(root, entries, problems, names_regions=True)
 
 
 def _image_folder(candidates: list[str], entries: list[Entry], root: str) -> str:

@@ -55,4 +55,4 @@ def _read_file(path: str, source: Source) -> Listing:
     if name.lower().endswith(".mat"):
         return read_oasbud(path)
     content = read_source(path, MAX_TABLE_BYTES)
-    return Listing(storage.resolve(source.root, folder), *read_manifest(content, path, source.columns))
+    return Listing(storage.resolve(source.root, folder), *read_manifest(content, path, source))

@@ -2,19 +2,23 @@
 
 import math
 import re
+from dataclasses import replace
 
 from gbray.core.errors import InputError
 from gbray.data import tables
 from gbray.data.dataset import Box, Problem
-from gbray.data.source import NONE, Columns, Entry, side_named
+from gbray.data.pixels.viewport import is_spacing
+from gbray.data.source import NONE, Columns, Entry, Source, side_named
 
 _CORNERS = ("x0", "y0", "x1", "y1")
+_MILLIMETRES = {"mm": 1, "cm": 10, "um": 0.001}
+_NO_SPACING = "the spacing is not one positive number, so it is ignored; give a pixel's width, such as 0.08"
 
 
-def read_manifest(content: bytes, name: str, columns: Columns) -> tuple[list[Entry], list[Problem]]:
-    rows, header_index = _find_header(content, name, columns)
+def read_manifest(content: bytes, name: str, source: Source) -> tuple[list[Entry], list[Problem]]:
+    rows, header_index = _find_header(content, name, source.columns)
     header = rows[header_index]
-    positions = _locate(header, columns)
+    positions = _locate(header, source.columns)
     entries, problems = [], []
     for number, row in enumerate(rows[header_index + 1 :], header_index + 2):
         if not any(row) or row == header:
@@ -23,19 +27,22 @@ def read_manifest(content: bytes, name: str, columns: Columns) -> tuple[list[Ent
         try:
             if any(row[len(header) :]) and not name.lower().endswith(".xlsx"):
                 raise InputError("the row has more cells than the header; quote cells that hold the delimiter")
-            entries.append(_entry(cells, number))
+            spacing = _spacing(cells.get("spacing", ""), source.spacing_unit)
+            entries.append(replace(_entry(cells, number), spacing=spacing))
+            if cells.get("spacing") and not spacing:
+                problems.append(Problem(_NO_SPACING, cells["image"], number, "warning"))
         except InputError as error:
             problems.append(Problem(str(error), cells["image"], number))
     return entries, problems
 
 
 def _find_header(content: bytes, name: str, columns: Columns) -> tuple[list[list[str]], int]:
-    required = {tables.plain_heading(columns.image), tables.plain_heading(columns.label)}
+    image, label, mask = map(tables.plain_heading, (columns.image, columns.label, columns.mask))
     partial, widest, whole = None, list[str](), []
     for rows in tables.read_sheets(content, name):
         for index, row in enumerate(rows[: tables.MOST_TITLE_ROWS]):
-            found = required & {tables.plain_heading(cell) for cell in row}
-            if found == required:
+            found = {image, label, mask} & {tables.plain_heading(cell) for cell in row}
+            if image in found and len(found) > 1:
                 whole.append((rows, index))
                 break
             if found and len(row) > 1:
@@ -57,8 +64,10 @@ def _find_header(content: bytes, name: str, columns: Columns) -> tuple[list[list
 
 def _locate(header: list[str], columns: Columns) -> dict[str, int]:
     positions = {}
+    # Masks can stand alone, as for a segmenter.
+    has_masks = columns.mask.lower() != NONE and tables.find_column(header, columns.mask) is not None
     for column, heading in columns.model_dump().items():
-        is_required = column in ("image", "label")
+        is_required = column == "image" or (column == "label" and not has_masks)
         if heading.lower() == NONE and not is_required:
             continue
         if is_required or column in columns.model_fields_set:
@@ -73,7 +82,7 @@ def _locate(header: list[str], columns: Columns) -> dict[str, int]:
 
 def _entry(cells: dict[str, str], row: int) -> Entry:
     for column in ("image", "label"):
-        if not cells[column]:
+        if column in cells and not cells[column]:
             raise InputError(f"the {column} cell is empty; fill it in, or delete the row")
     mask = cells.get("mask", "").replace("\\", "/")
     frame = re.fullmatch(r"0*([1-9][0-9]{0,8})([.,]0*)?", cells.get("frame", ""))
@@ -81,7 +90,7 @@ def _entry(cells: dict[str, str], row: int) -> Entry:
         raise InputError("the frame is not a number from 1 up; correct it, or set data.columns.frame=none")
     return Entry(
         image=cells["image"].replace("\\", "/"),
-        label=cells["label"],
+        label=cells.get("label", ""),
         patient=cells.get("patient", ""),
         masks=(mask,) if mask else (),
         box=_box([cells.get(corner, "") for corner in _CORNERS]),
@@ -90,6 +99,14 @@ def _entry(cells: dict[str, str], row: int) -> Entry:
         site=cells.get("site", ""),
         row=row,
     )
+
+
+def _spacing(cell: str, unit: str) -> float | None:
+    try:
+        spacing = float(cell.replace(",", ".")) * _MILLIMETRES[unit]
+    except ValueError:
+        return None
+    return spacing if is_spacing(spacing) else None
 
 
 def _box(cells: list[str]) -> Box | None:

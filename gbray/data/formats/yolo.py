@@ -50,7 +50,7 @@ def read_yolo(uri: str, source: Source) -> Listing:
         for read in pool.map(lambda image: _read_labels(image, root, names, source), images):
             entries += [item for item in read if isinstance(item, Entry)]
             problems += [item for item in read if isinstance(item, Problem)]
-    return Listing(root, entries, problems + _orphans(images, root))
+    return Listing(root, entries, problems + _orphans(images, root), names_regions=True)
 
 
 def _class_names(document: Any, uri: str) -> dict[str, str]:

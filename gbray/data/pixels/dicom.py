@@ -20,6 +20,7 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, apply
 from gbray.core.errors import InputError
 from gbray.data.limits import check_pixels, inflated_size
 from gbray.data.pixels.depth import BITS_IN_USE, Levels, Scale, choose_levels, in_bands, levels_of_depth, to_eight_bits
+from gbray.data.pixels.dicom_geometry import declared_pixel_size, declared_region
 from gbray.data.pixels.images import NoPictureError, as_pixels
 
 # pydicom quotes the values of malformed tags, and those must not reach a log.
@@ -29,9 +30,6 @@ logging.getLogger("pydicom").disabled = True
 _META_START = 132
 _MOST_INFLATED_BYTES = 2**28
 _MOST_FRAMES_MEASURED = 8
-_TWO_DIMENSIONAL = 1
-_GREY_AND_COLOUR_BARS = (0x0D, 0x0E)
-_REGION_CORNERS = ("RegionLocationMinX0", "RegionLocationMinY0", "RegionLocationMaxX1", "RegionLocationMaxY1")
 _PLAIN_SYNTAXES = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
@@ -60,7 +58,8 @@ class DicomFrames(Sequence[np.ndarray]):
             tags.file_meta.TransferSyntaxUID = self._syntax
             self._decoder = _decoder(self._syntax)
             self.patient = str(tags.get("PatientID") or "").strip()
-            self.region = _declared_region(tags)
+            self.region = declared_region(tags)
+            self.pixel_size = declared_pixel_size(tags, self._group(0, "PixelMeasuresSequence"))
 
     def __len__(self) -> int:
         return self._count
@@ -183,20 +182,6 @@ def _decoder(syntax: uid.UID) -> Any:
     if decoder is None or not decoder.is_available:
         raise InputError("the DICOM file is compressed as video or in a rare way; export it uncompressed or as JPEG")
     return decoder
-
-
-def _declared_region(tags: pydicom.Dataset) -> tuple[int, int, int, int] | None:
-    """The box about all 2D views, which leaves out spectra, traces and colour bars. The tags include both ends."""
-    corners = [
-        [region.get(name) for name in _REGION_CORNERS]
-        for region in tags.get("SequenceOfUltrasoundRegions") or ()
-        if region.get("RegionSpatialFormat") == _TWO_DIMENSIONAL
-        and region.get("RegionDataType") not in _GREY_AND_COLOUR_BARS
-    ]
-    if not (whole := [one for one in corners if None not in one]):
-        return None
-    x0, y0, x1, y1 = zip(*whole, strict=True)
-    return min(x0), min(y0), max(x1) + 1, max(y1) + 1
 
 
 def _eight_bit_window(voi: pydicom.Dataset) -> pydicom.Dataset | None:

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gbray.data.limits import check_bytes
-from gbray.data.pixels.depth import PER_FILE, Levels, Scale
+from gbray.data.limits import check_bytes, check_pixels
+from gbray.data.pixels.depth import BITS_IN_USE, PER_FILE, Levels, Scale
 from gbray.data.pixels.images import open_image
-
-Window = tuple[int, int, int, int]
+from gbray.data.pixels.viewport import Viewport, Window
 
 DEEP = "the picture has more than 8 bits, and is scaled by the depth that its file declares"
 _TURNED = "the picture is turned upright, as its EXIF tag asks"
 _CUT = "the picture is cut to the ultrasound region that its tags declare"
 _CROPPED = "the declared ultrasound region passes one edge of the frame, and is cut there; check the contact sheet"
 _SHRUNK = "the declared ultrasound region does not fit the frame, so the whole frame is used; export it at full size"
+_SQUARED = "the picture's pixels are not square, so a model sees it stretched to its true shape"
 UNFIT_REGIONS = (_CROPPED, _SHRUNK)
 _DICOM_GROUPS = (b"\x02\x00", b"\x08\x00")
 
@@ -24,8 +24,8 @@ _DICOM_GROUPS = (b"\x02\x00", b"\x08\x00")
 class Scan:
     frames: Sequence[np.ndarray]
     """Whole and upright, as a viewer shows them. A still has one."""
-    window: Window
-    """(x0, y0, x1, y1) of what a model sees of each frame."""
+    viewport: Viewport
+    """What a model sees of each frame."""
     patient: str = field(default="", repr=False)
     """The id in a DICOM file's tags."""
     changes: tuple[str, ...] = ()
@@ -35,12 +35,7 @@ class Scan:
 
     @classmethod
     def of(cls, pixels: np.ndarray, changes: tuple[str, ...] = (), own_levels: Levels | None = None) -> "Scan":
-        return cls([pixels], (0, 0, pixels.shape[1], pixels.shape[0]), changes=changes, own_levels=own_levels)
-
-    def cut(self, whole: np.ndarray) -> np.ndarray:
-        """The window's part of a frame, or of a mask of that size."""
-        x0, y0, x1, y1 = self.window
-        return whole[y0:y1, x0:x1]
+        return cls([pixels], Viewport.whole(pixels.shape), changes=changes, own_levels=own_levels)
 
 
 def is_dicom(content: bytes) -> bool:
@@ -61,7 +56,13 @@ def read_scan(content: bytes, scale: Scale = PER_FILE) -> Scan:
     first = clip[0]
     frames = clip if len(clip) > 1 else [first]
     window, changes = _window(clip.region, clip.width, clip.height)
-    return Scan(frames, window, clip.patient, changes, clip.own_levels)
+    # Models of format 1 learned from the stored pixels. A shrunk picture's tags describe the pixels that it once had.
+    is_measured = scale != BITS_IN_USE and _SHRUNK not in changes
+    viewport = Viewport((clip.width, clip.height), window, *(clip.pixel_size if is_measured else ()))
+    check_pixels(*viewport.size)
+    if viewport.size != (window[2] - window[0], window[3] - window[1]):
+        changes += (_SQUARED,)
+    return Scan(frames, viewport, clip.patient, changes, clip.own_levels)
 
 
 def _window(region: Window | None, width: int, height: int) -> tuple[Window, tuple[str, ...]]:
