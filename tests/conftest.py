@@ -30,6 +30,7 @@ from gbray.models.folder import Card  # noqa: E402
 from gbray.models.model import Model  # noqa: E402
 from gbray.models.seen import Seen  # noqa: E402
 from gbray.models.tasks import TASKS  # noqa: E402
+from gbray.segment.loading import as_regions  # noqa: E402
 from gbray.tasks.trainer import Job  # noqa: E402
 
 BIN = Path(sys.executable).parent
@@ -61,7 +62,12 @@ def tiny_detector():
 
 
 @pytest.fixture(scope="session")
-def trained(phantoms, tiny_detector):
+def tiny_segmenter():
+    return {"model": "test_resnet", "weights": "none", "image_size": 96, "epochs": 12, "batch_size": 8, "lr": 0.01}
+
+
+@pytest.fixture(scope="session")
+def trained(phantoms, tiny_detector, tiny_segmenter):
     """For each task, a small model named after it, fitted without Ray on the phantoms of the first 24 subjects."""
     classifier = {
         "model": "paper-cnn",
@@ -73,6 +79,7 @@ def trained(phantoms, tiny_detector):
     }
     recipes = {
         "detect": tiny_detector | {"epochs": 30},
+        "segment": tiny_segmenter | {"epochs": 60, "image_size": 160},
         "classify": classifier | {"average_weights": False},
         "mil": {"features": "paper", "patch_size": 16},
     }
@@ -80,13 +87,14 @@ def trained(phantoms, tiny_detector):
     @cache
     def fit(name):
         task = TASKS[name]
-        samples = [sample for sample in phantoms.samples if sample.marks or name == "detect"]
+        samples = [sample for sample in phantoms.samples if sample.marks or name in ("detect", "segment")]
         dataset = replace(phantoms, samples=tuple(samples))
+        dataset = as_regions(dataset) if name == "segment" else dataset
         params, classes = (
             task.trainer.adapt(task.trainer.params_type(**recipes[name]), dataset),
             task.scoring.find_classes(dataset, "mass"),
         )
-        train = [sample for sample in samples if sample.patient < "subject-024"]
+        train = [sample for sample in dataset.samples if sample.patient < "subject-024"]
         initial, weights = task.trainer.initial(task.trainer.origin(params)), None
         for step in task.trainer.steps(params):
             weights = task.trainer.fit(Job(step, 0, classes, train, [], initial, weights)).weights

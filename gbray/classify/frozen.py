@@ -17,9 +17,9 @@ from gbray.data.dataset import Sample
 from gbray.tasks.frozen import FrozenPredictor, features_of, open_backbone
 from gbray.tasks.trainer import Fitted, Job
 from gbray.tasks.weights import Weights
-from gbray.training.frozen.masks import mask_loss, masks_in_views
 from gbray.training.frozen.neck import WIDTH, Neck
-from gbray.training.frozen.views import draw_view, feature_batches, geometry, stack_features
+from gbray.training.frozen.views import StoredViews, draw_view, geometries, stack_features
+from gbray.training.masks import mask_loss, masks_in_views
 from gbray.training.weights import load_matching
 
 
@@ -41,23 +41,18 @@ class AttentionHead(nn.Module):
         return self.votes(cells).float() * attention.flatten(2).softmax(2).view_as(attention), attention
 
 
-class HeadObjective(LabelObjective):
-    """An epoch goes through every stored view. On whole images, any masks teach the attention where to look."""
+class HeadObjective(StoredViews, LabelObjective):
+    """On whole images, any masks teach the attention where to look."""
 
     def __init__(self, job: Job, params: FitParams) -> None:
         views = len(job.train[0].view_features)
-        super().__init__(job, np.repeat(class_numbers(job, job.train), views).tolist(), params)
-        self.features = [features for sample in job.train for features in sample.view_features]
-        self.val_features = [sample.view_features[0] for sample in job.val]
+        StoredViews.__init__(self, job.train, job.val)
+        LabelObjective.__init__(self, job, np.repeat(class_numbers(job, job.train), views).tolist(), params)
         self.masks = None
         if not params.crop and any(sample.marks for sample in job.train):
             self.masks = torch.cat([self._masks_of(sample) for sample in job.train]).to(self.device)
 
-    def draw(self, indices: Tensor, generator: torch.Generator, epoch: int) -> tuple[Tensor, Tensor]:
-        return stack_features([self.features[index] for index in indices.tolist()], self.device), indices
-
     def loss(self, network: Any, inputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        """The `targets` are the views' numbers."""
         votes, attention = network.cells(inputs)
         figures = self.figures(votes.sum((2, 3)), self.labels[targets])
         if self.masks is not None:
@@ -65,13 +60,12 @@ class HeadObjective(LabelObjective):
         return figures
 
     def validate(self, network: nn.Module) -> dict[str, float]:
-        return self.validate_on(network, feature_batches(self.val_features, 2 * self.params.batch_size, self.device))
+        return self.validate_on(network, self.val_batches(2 * self.params.batch_size))
 
     def _masks_of(self, sample: Sample) -> Tensor:
-        region, numbers = sample.region(sample.pixels().shape), range(len(sample.view_features))
+        region, views = sample.region(sample.pixels().shape), geometries(sample, self.params.augment)
         mask = None if region is None else region.view(np.uint8) * np.uint8(255)
-        views = torch.cat([geometry(sample.digest, number, self.params.augment) for number in numbers])
-        return masks_in_views([mask] * len(numbers), views, len(self.features[0]))
+        return masks_in_views([mask] * len(views), views, self.cells)
 
 
 class FrozenClassPredictor(FrozenPredictor, ClassPredictor):
@@ -101,8 +95,7 @@ def extract_features(
 
 def fit_head(job: Job) -> Fitted:
     objective = HeadObjective(job, FitParams(**job.step.params))
-    cells, _, channels = objective.features[0].shape
     torch.manual_seed(job.seed)
-    network = AttentionHead(channels, len(job.classes.names))
+    network = AttentionHead(objective.feature_map["channels"], len(job.classes.names))
     load_matching(network, job.initial.arrays)
-    return fit(job, network, objective, FrozenClassPredictor, {"feature_map": {"channels": channels, "cells": cells}})
+    return fit(job, network, objective, FrozenClassPredictor, {"feature_map": objective.feature_map})

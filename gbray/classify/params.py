@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from gbray.core.options import Options
-from gbray.training.params import DINOV2_SMALL, FROZEN, Augment, LoopParams, with_head_defaults
+from gbray.training.params import DINOV2_SMALL, FROZEN, Augment, LoopParams, RegionParams, with_head_defaults
 
 PAPER_CNN = "paper-cnn"
 
@@ -66,7 +66,7 @@ class FitParams(LoopParams):
     batch_size: int = Field(32, ge=1)
 
 
-class ClassifyParams(FitParams):
+class ClassifyParams(FitParams, RegionParams):
     model: str = "convnext_atto"
     weights: str = "pretrained"
     init: str | None = None
@@ -78,7 +78,9 @@ class ClassifyParams(FitParams):
         return with_head_defaults(given, {"model": DINOV2_SMALL, "epochs": 8, "lr": 3e-3, "keep": "last"})
 
     @model_validator(mode="after")
-    def _check_synthetic(self) -> Self:
+    def _check(self) -> Self:
         if self.freeze == FROZEN and self.synthetic:
             raise ValueError("a frozen backbone's features are stored for real images alone, so synthetic must be 0.")
+        if self.region is not None and not self.crop:
+            raise ValueError("with crop off the classifier sees whole images, so it has no use for a region.")
         return self

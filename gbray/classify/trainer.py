@@ -14,7 +14,7 @@ from gbray.data.dataset import DataError, Dataset, Problem, Sample, show_colour
 from gbray.tasks.classes import Classes
 from gbray.tasks.trainer import Features, Fitted, Job, Origin, Step, Trainer
 from gbray.tasks.weights import Weights
-from gbray.training.params import FROZEN, HEAD_COST, count_views
+from gbray.training.params import FROZEN, HEAD_COST, RegionParams, count_views
 
 _GAN = "gan"
 _DECIDING_VIEWS = ("crop", "equalize", "colour", "image_size", "augment")
@@ -27,9 +27,11 @@ class ClassifyTrainer(Trainer[ClassifyParams]):
     libraries = ("torch", "torchvision", "timm", "scikit-image")
     heavy_modules = ("gbray.classify.frozen",)
     recipes = RECIPES
-    input_params = frozenset({"crop", "equalize", "colour", "class_weights"})
+    input_params = frozenset({"crop", "equalize", "colour", "class_weights", *RegionParams.model_fields})
 
     def adapt(self, params: ClassifyParams, dataset: Dataset) -> ClassifyParams:
+        if params.region is not None:
+            return params
         unmarked = [sample for sample in dataset.samples if not sample.marks]
         if params.crop and 0 < len(unmarked) < len(dataset.samples):
             # A network would learn that being cropped is a class.

@@ -27,9 +27,10 @@ app.add_typer(store.commands)
 
 @app.command()
 def demo(
-    task: Annotated[Literal["detect", "classify", "mil", "all"], typer.Argument()] = "detect", out: Out = None
+    task: Annotated[Literal["detect", "segment", "classify", "mil", "all"], typer.Argument()] = "detect",
+    out: Out = None,
 ) -> None:
-    """Run a whole study on generated phantoms: of the detector, of another task, or of all three."""
+    """Run a whole study on generated phantoms: of the detector, of another task, or of all four."""
     from gbray.cli.demo import demo_study, draw_answers, phantom_folder
     from gbray.models.tasks import TASKS
 
@@ -73,7 +74,7 @@ def _show(summary: "Summary", image: str, mask: str) -> None:
     print_table(summary.table())
     name, version = shlex.quote(summary.name), summary.model_uri.rpartition("/")[2]
     stages = ", ".join(f"{count} {what}" for what, count in summary.stages.items())
-    print("", *summary.sentences, *summary.notes, sep="\n")
+    print("", *summary.about_figures, *summary.sentences, *summary.notes, sep="\n")
     print(f"{summary.verdict}\nStages: {stages}. Report: {summary.out}/report.html\n\nNext:")
     print(f"  gbray predict {name}/{version} {image}")
     if not summary.flaws:

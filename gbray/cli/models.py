@@ -23,6 +23,8 @@ def predict(
     model: ModelName,
     images: Annotated[list[str], typer.Argument(metavar="IMAGE...")],
     mask: Annotated[str | None, typer.Option(metavar="FILE", help="The region of interest of the images.")] = None,
+    spacing: Annotated[float | None, typer.Option(metavar="MM", help="A pixel's width, if the file lacks it.")] = None,
+    save_masks: Annotated[str | None, typer.Option(metavar="DIR", help="Write the outlines here as masks.")] = None,
     explain: Annotated[str | None, typer.Option(metavar="DIR", help="Explain, and write the overlays here.")] = None,
     method: Annotated[str | None, typer.Option(help="hybrid (the default), gradcam or lime.")] = None,
     label: Annotated[str | None, typer.Option(help="The class to explain, if not the predicted one.")] = None,
@@ -44,12 +46,17 @@ def predict(
         governor.adjust()
         try:
             if explain:
-                explained = loaded.explain(image, mask, **options)
-                path = _write_overlay(storage.resolve(explain), image, explained.png(), taken)
-                said = explained.to_dict()
+                explained = loaded.explain(image, mask, spacing, **options)
+                path = _write_picture(storage.resolve(explain), image, "explained", explained.png(), taken)
+                prediction, said = explained.prediction, explained.to_dict()
                 answer = said.pop("prediction") | said | {"overlay": path}
             else:
-                answer = loaded.predict(image, mask).to_dict()
+                prediction = loaded.predict(image, mask, spacing)
+                answer = prediction.to_dict()
+            if save_masks:
+                answer["mask"] = _write_picture(
+                    storage.resolve(save_masks), image, "mask", prediction.mask_png(), taken
+                )
             print(json.dumps({"image": image} | answer), flush=True)
         except InputError as error:
             print(f"Error: {image}: {error}", file=sys.stderr)
@@ -73,7 +80,7 @@ def evaluate(
     if summary.sites:
         print()
         print_table(summary.site_table())
-    print("", *summary.notes, summary.verdict, f"Report: {summary.out}/report.html", sep="\n")
+    print("", *summary.about_figures, *summary.notes, summary.verdict, f"Report: {summary.out}/report.html", sep="\n")
 
 
 @commands.command()
@@ -102,13 +109,13 @@ def serve(
                 time.sleep(1)
 
 
-def _write_overlay(folder: str, image: str, png: bytes, taken: set[str]) -> str:
-    """Never over an input, nor over the overlay of another image of the same name."""
-    stem = f"{folder}/{PurePosixPath(image).name}.explained"
+def _write_picture(folder: str, image: str, kind: str, png: bytes, taken: set[str]) -> str:
+    """Never over an input, nor over the picture of another image of the same name."""
+    stem = f"{folder}/{PurePosixPath(image).name}.{kind}"
     paths = (f"{stem}-{number}.png" if number > 1 else f"{stem}.png" for number in range(1, len(taken) + 2))
     taken.add(path := next(path for path in paths if path not in taken))
     try:
         storage.write(path, png)
     except OSError as error:
-        raise InputError(f"cannot write to --explain {folder}: {error.strerror or error}") from None
+        raise InputError(f"cannot write to {folder}: {error.strerror or error}") from None
     return path

@@ -96,6 +96,12 @@ class Sample:
             region[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))] |= label in (None, own)
         return region
 
+    def mask_of(self, label: str | None = None) -> np.ndarray:
+        """As `region`, but with an empty mask where nothing is marked."""
+        shape = self.viewport.size[::-1]
+        region = self.region(shape, label)
+        return np.zeros(shape, bool) if region is None else region
+
     def with_classes(self, name_of: Callable[[str], str]) -> "Sample":
         """With other names for its marks and masks. Those that get one name become one."""
         marks = tuple(sorted({Mark(box, name_of(label)) for box, label in self.marks}))
@@ -103,7 +109,7 @@ class Sample:
         if len(masks) < len(self.masks):
             regions: dict[str, Any] = defaultdict(bool)
             for label in self.masks:
-                regions[name_of(label)] |= self.region(self.viewport.size[::-1], label)
+                regions[name_of(label)] |= self.mask_of(label)
             masks = {name: pack_region(region) for name, region in regions.items()}
         return replace(self, marks=marks, masks=masks)
 

@@ -5,8 +5,11 @@ from typing import Any
 
 import torch
 
+from gbray.data.dataset import Sample
+from gbray.detect import vendor
 from gbray.detect.network import Architecture, build_network, freeze
 from gbray.detect.objective import DetectObjective, ScaledFrames
+from gbray.detect.outlines import fit_branch, outline_epochs
 from gbray.detect.params import FULL, StepParams
 from gbray.detect.predictor import Detector
 from gbray.detect.scoring import BoxScoring
@@ -14,7 +17,7 @@ from gbray.detect.views import frames
 from gbray.tasks.trainer import Fitted, Job
 from gbray.tasks.weights import Weights
 from gbray.training.device import best_device
-from gbray.training.loop import Objective, train
+from gbray.training.loop import History, Objective, train
 from gbray.training.weights import load_matching, to_arrays
 
 
@@ -30,13 +33,31 @@ def fit_network(job: Job) -> Fitted:
     train_frames = ScaledFrames.of(lambda: frames(job.train, names, *zoom), params, device)
     val_frames = ScaledFrames.of(lambda: frames(job.val, names, params.view, 0), params, device) if job.val else None
     objective = DetectObjective(train_frames, val_frames, params)
-    return fit(job, network, objective, Detector, {"architecture": start.settings["architecture"]})
+    outlined = _outlined(job, network) if params.view == FULL else []
+    # Training the branch takes only the forward half of a step.
+    job.monitor.images_to_predict += outline_epochs(params.epochs) * len(outlined) // 2
+    history = train_stage(job, network, objective)
+    if outlined:
+        network.masks = fit_branch(network, outlined, params, train_frames.images.side, len(history.curves))
+    settings = {"architecture": start.settings["architecture"], "outlines": bool(outlined)}
+    return as_fitted(job, network, history, Detector, settings)
 
 
-def fit(job: Job, network: Any, objective: Objective, predictor: type[Detector], settings: dict[str, Any]) -> Fitted:
+def _outlined(job: Job, network: Any) -> list[Sample]:
+    """The samples that can teach outlines. A transformer has no feature map to draw them from."""
+    if isinstance(network, vendor.RTDETRDetectionModel) or not any(sample.masks for sample in job.train):
+        return []
+    return [sample for sample in job.train if sample.masks or not sample.marks]
+
+
+def train_stage(job: Job, network: Any, objective: Objective) -> History:
+    params = StepParams(**job.step.params)
+    return train(network, objective, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
+
+
+def as_fitted(job: Job, network: Any, history: History, predictor: type[Detector], settings: dict[str, Any]) -> Fitted:
     """The epoch is chosen on the stage's own view. The scores that compare arms use full frames."""
     params = StepParams(**job.step.params)
-    history = train(network, objective, params, job.seed, job.monitor, round(job.settled.get("epochs", 0)))
     seeing = {"image_size": params.image_size, "resize": params.resize, "colour": params.colour is not False}
     weights = Weights(settings | seeing | {"refine": params.refine}, to_arrays(network.state_dict()))
     if not job.val:

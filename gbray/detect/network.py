@@ -161,9 +161,8 @@ def find_boxes(network: Any, images: Tensor) -> list[Tensor]:
     return [best_boxes(network, cells) for cells in score_cells(network, images)]
 
 
-def score_both_ways(network: Any, images: Tensor) -> Tensor:
-    """As `score_cells`, but each cell of a YOLO head averages what it says of the image and of its mirror image."""
-    cells = score_cells(network, images)
+def with_mirror(network: Any, images: Tensor, cells: Tensor) -> Tensor:
+    """Each cell of a YOLO head averages what it said of the image with what it says of the mirror image."""
     if isinstance(network, vendor.RTDETRDetectionModel):
         return cells
     side = images.shape[-1]
@@ -193,17 +192,24 @@ def best_boxes(network: Any, cells: Tensor, vote: bool = False) -> Tensor:
 
 def score_cells(network: Any, images: Tensor) -> Tensor:
     """(n, 4 + classes, cells): each cell's box, or a transformer's query's, as centre and size, and its scores."""
+    return read_cells(network, images)[0]
+
+
+def read_cells(network: Any, images: Tensor) -> tuple[Tensor, Tensor | None]:
+    """What `score_cells` gives, and the finest feature map that a YOLO head read."""
     classes = network.nc
     if isinstance(network, vendor.RTDETRDetectionModel):
         found = _queries(network, images)
-        return torch.cat([found[..., :4], functional.one_hot(found[..., 5].long(), classes) * found[..., 4:5]], 2).mT
+        scores = functional.one_hot(found[..., 5].long(), classes) * found[..., 4:5]
+        return torch.cat([found[..., :4], scores], 2).mT, None
     head = network.model[-1]
     # In training mode the head alone skips decoding, which is too coarse in bfloat16.
     head.training = True
     outputs = _in_float32(network(images))
     head.training = False
+    outputs = outputs.get("one2many", outputs)
     with torch.autocast(images.device.type, enabled=False):
-        return head._inference(outputs.get("one2many", outputs))
+        return head._inference(outputs), outputs["feats"][0]
 
 
 def _queries(network: Any, images: Tensor) -> Tensor:

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 from gbray.data.pixels.images import as_grey
 from gbray.detect.network import detection_loss, find_boxes
 from gbray.detect.params import StepParams
-from gbray.detect.views import Frame, Placement
+from gbray.detect.views import Frame
 from gbray.evaluation import plain
 from gbray.evaluation.detection import match, ranking_metrics
 from gbray.training.augment import random_views, recolour, uniform, warp
 from gbray.training.device import as_input
+from gbray.training.placement import Placement
 from gbray.training.stack import ImageStack
 
 _LEAST_VISIBLE_SHARE = 0.2

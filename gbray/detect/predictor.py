@@ -1,7 +1,7 @@
 """A trained detector."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import cv2
@@ -13,18 +13,24 @@ from torch import Tensor
 from gbray.core.errors import InputError
 from gbray.core.options import Options, parse
 from gbray.data.pixels.images import as_grey
+from gbray.data.pixels.viewport import Viewport
 from gbray.detect import vendor
-from gbray.detect.network import Architecture, best_boxes, build_network, score_both_ways, score_cells
-from gbray.detect.views import Placement
+from gbray.detect.network import Architecture, best_boxes, build_network, read_cells, score_cells, with_mirror
+from gbray.detect.outlines import branch_for
 from gbray.evaluation.detection import SAME_LESION_IOU
 from gbray.explain.gradcam import class_maps, tapped
 from gbray.tasks.classes import Classes
 from gbray.tasks.networks import NetworkPredictor, Sight
 from gbray.tasks.outputs import Boxes, Target
+from gbray.tasks.outputs.maps import rounded
 from gbray.tasks.weights import Weights
 from gbray.training.device import as_input, best_device, place, stack_images
 from gbray.training.frozen.neck import FeatureMap
+from gbray.training.placement import Placement
 from gbray.training.weights import to_tensors
+
+Scored = tuple[Tensor, np.ndarray | None]
+"""An image's cells, and its map of lesions."""
 
 
 class Settings(Options):
@@ -36,6 +42,7 @@ class Settings(Options):
     resize: Literal["letterbox", "native"]
     refine: bool
     colour: bool = True
+    outlines: bool = False
 
 
 class Detector(NetworkPredictor):
@@ -54,21 +61,21 @@ class Detector(NetworkPredictor):
         picture = placement.scale(image if self.settings.colour else as_grey(image))
         return Sight(picture, (0, 0, placement.width, placement.height), placement.pad)
 
-    @torch.no_grad()
-    def forward(self, embedded: Sequence[np.ndarray]) -> list[Tensor]:
+    def forward(self, embedded: Sequence[np.ndarray]) -> list[Scored]:
         """Images at their native scale may differ in size, and each size is a batch."""
-        by_side = defaultdict(list)
+        by_side, scored = defaultdict(list), dict[int, Scored]()
         for index, picture in enumerate(embedded):
             by_side[len(picture)].append(index)
-        score, cells = score_both_ways if self.settings.refine else score_cells, dict[int, Tensor]()
         for indices in by_side.values():
             batch = self._as_batch([embedded[index] for index in indices])
-            cells.update(zip(indices, score(self.network, batch), strict=True))
-        return [cells[index] for index in range(len(embedded))]
+            scored.update(zip(indices, self._score(batch), strict=True))
+        return [scored[index] for index in range(len(embedded))]
 
-    def postprocess(self, result: Tensor, image: np.ndarray) -> Boxes:
-        boxes = best_boxes(self.network, result, vote=self.settings.refine)
-        return Boxes(self.classes, self._placement(image).to_source(boxes.cpu().double().numpy()))
+    def postprocess(self, result: Scored, image: np.ndarray) -> Boxes:
+        (cells, maps), placement = result, self._placement(image)
+        boxes = placement.to_source(best_boxes(self.network, cells, vote=self.settings.refine).cpu().double().numpy())
+        lesion_map = None if maps is None else rounded(placement.to_source_maps(maps))
+        return Boxes(self.classes, boxes, viewport=Viewport.whole(image.shape), lesion_map=lesion_map)
 
     @torch.no_grad()
     def support(self, embedded: Sequence[np.ndarray], image: np.ndarray, target: Target) -> np.ndarray:
@@ -81,6 +88,14 @@ class Detector(NetworkPredictor):
         # A coarse level's cell covers more pixels, which share its weight.
         return placement.unpad(np.sum([cv2.resize(level * level.size, (placement.side,) * 2) for level in levels], 0))
 
+    @torch.no_grad()
+    def _score(self, batch: Tensor) -> Iterator[Scored]:
+        cells, features = read_cells(self.network, batch)
+        if self.settings.refine and self.settings.architecture:
+            cells = with_mirror(self.network, batch, cells)
+        maps = self.network.masks(features).sigmoid().cpu().numpy() if self.settings.outlines else [None] * len(batch)
+        return zip(cells, maps, strict=True)
+
     def _cell_support(self, embedded: Sequence[np.ndarray], image: np.ndarray, target: Target) -> Tensor:
         """(n, cells): each cell's score for the class, less where its box has left the detection."""
         wanted = self._placement(image).to_input(np.array([target.box]))
@@ -92,7 +107,10 @@ class Detector(NetworkPredictor):
     def _build(self, weights: Weights) -> Any:
         if self.settings.architecture is None:
             raise InputError("this model lacks its backbone")
-        return build_network(self.settings.architecture, len(self.classes.names))
+        network = build_network(self.settings.architecture, len(self.classes.names))
+        if self.settings.outlines:
+            network.masks = branch_for(network)
+        return network
 
     def _as_batch(self, embedded: Sequence[np.ndarray]) -> Tensor:
         return as_input(stack_images(list(embedded), self.device))

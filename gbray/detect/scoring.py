@@ -8,7 +8,7 @@ import numpy as np
 from gbray.core.errors import InputError
 from gbray.data.dataset import DataError, Dataset, Problem, Sample
 from gbray.detect.views import lesion_boxes
-from gbray.evaluation import Metrics, ratio
+from gbray.evaluation import Metrics, ratio, weighted_mean
 from gbray.evaluation.calibration import Calibration, fit_calibration, threshold_for
 from gbray.evaluation.chance import Chance, chance_map50
 from gbray.evaluation.charts import Chart, precision_line, reliability_chart
@@ -24,8 +24,10 @@ from gbray.evaluation.detection import (
     ranking_metrics,
     threshold_metrics,
 )
+from gbray.evaluation.segmentation import dice
 from gbray.tasks.classes import Classes, choose_positive
 from gbray.tasks.outputs import Boxes
+from gbray.tasks.outputs.regions import union
 from gbray.tasks.scoring import Confusion, Scoring
 
 _CONTRADICTION = "the label and the marks disagree; a lesion needs a mask or a box, and a negative image has none"
@@ -97,7 +99,11 @@ class BoxScoring(Scoring[Boxes]):
         """The Brier score from each class's best box, and the rest from the boxes that a user is shown."""
         scores, hits = best_boxes(self._match(samples, (one.values for one in outputs)))
         brier = ratio(weights @ np.square(scores - hits).mean(1), weights.sum(1))
-        return threshold_metrics(self._match(samples, (one.shown for one in outputs)), weights) | {"brier": brier}
+        metrics = threshold_metrics(self._match(samples, (one.shown for one in outputs)), weights) | {"brier": brier}
+        if all(one.has_outlines for one in outputs):
+            overlaps = np.array(list(map(_outline_dice, samples, outputs)))
+            metrics["outline_dice"] = weighted_mean(overlaps, weights)
+        return metrics
 
     def confusion(self, samples: Sequence[Sample], outputs: Sequence[Boxes]) -> Confusion:
         names = [*self.classes.names, str(self.classes.negative)]
@@ -118,9 +124,9 @@ class BoxScoring(Scoring[Boxes]):
             "froc": Chart("FROC", "false positives an image", "lesions found", froc if precision else {}, "froc"),
         }
 
-    def reliability(self, samples: Sequence[Sample], outputs: Sequence[Boxes]) -> Chart:
+    def pooled_charts(self, samples: Sequence[Sample], outputs: Sequence[Boxes]) -> list[Chart]:
         scores, hits = best_boxes(self._match(samples, (one.values for one in outputs)))
-        return reliability_chart({"each class's best box": (scores.ravel(), hits.ravel())})
+        return [reliability_chart({"each class's best box": (scores.ravel(), hits.ravel())})]
 
     def errors(self, samples: Sequence[Sample], outputs: Sequence[Boxes]) -> list[float]:
         """Each missed lesion counts one, and each false box its score."""
@@ -134,3 +140,8 @@ class BoxScoring(Scoring[Boxes]):
         for boxes in (*rows, *truth) if any_class else ():
             boxes[:, -1] = 0
         return match(rows, truth, len(self.classes.names))
+
+
+def _outline_dice(sample: Sample, output: Boxes) -> float:
+    """Of all classes together. Undefined without a true mask."""
+    return dice(sample.mask_of(), union(output.parts, output.viewport.frame[::-1])) if sample.masks else np.nan

@@ -16,6 +16,11 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray, otherwise: float = np.
     return np.where(denominator > 0, numerator / np.maximum(denominator, 1e-12), otherwise)
 
 
+def weighted_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each draw, the mean of the images' values that are not NaN."""
+    return ratio(weights @ np.nan_to_num(values), weights @ np.isfinite(values))
+
+
 def mean_of_defined(values: np.ndarray) -> np.ndarray:
     """The mean over the first axis without the NaNs, and NaN where all are."""
     return ratio(np.nansum(values, 0), np.isfinite(values).sum(0))
@@ -27,7 +32,7 @@ def mean_over_folds(folds: Sequence[Metrics], sizes: Sequence[int]) -> Metrics:
     for name in dict.fromkeys(name for fold in folds for name in fold):
         own = [(fold[name], size) for fold, size in zip(folds, sizes, strict=True) if name in fold]
         values, weights = np.array([values for values, _ in own]), np.array([size for _, size in own])
-        means[name] = ratio(weights @ np.nan_to_num(values), weights @ np.isfinite(values))
+        means[name] = weighted_mean(values, weights)
     return means
 
 

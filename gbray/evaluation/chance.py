@@ -4,10 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
 from gbray.evaluation.detection import match, ranking_metrics
+from gbray.evaluation.segmentation import dice
 
 _ONE_SIDED_95 = 1.645
 
@@ -42,6 +44,16 @@ def chance_map50(patients: Sequence[str], truth: Sequence[np.ndarray], classes: 
     boxes = np.array([(*np.median(lesions[lesions[:, 4] == kind, :4], 0), 1, kind) for kind in kinds])
     matches = match([boxes] * len(truth), truth, classes)
     return _share(float(ranking_metrics(matches, np.ones((1, len(truth))))["map50"][0]), patients)
+
+
+def chance_dice(patients: Sequence[str], masks: Sequence[np.ndarray]) -> Chance:
+    """Of drawing the same region on every image. `masks` has, for each class, its masks on one grid."""
+    levels = []
+    for own in masks:
+        usual = own.mean(0)
+        guesses = (usual >= share * usual.max() for share in (0.25, 0.5, 0.75))
+        levels.append(max(fmean(dice(mask, guess) for mask in own) for guess in guesses))
+    return _share(fmean(levels), patients)
 
 
 def _share(level: float, patients: Sequence[str]) -> Chance:

@@ -18,7 +18,7 @@ class Chart:
     x: str
     y: str
     lines: dict[str, Line]
-    kind: Literal["roc", "precision", "froc", "reliability"]
+    kind: Literal["roc", "precision", "froc", "reliability", "sizes", "differences"]
 
 
 def mean_chart(charts: Sequence[Chart], sizes: Sequence[int]) -> Chart:
@@ -57,6 +57,27 @@ def precision_line(hits: np.ndarray, lesions: int) -> Line:
     found = hits.cumsum()
     precision = np.maximum.accumulate((found / np.arange(1, len(hits) + 1))[::-1])[::-1]
     return np.append(0, ratio(found, np.array(lesions), 0)), np.append(precision[:1].sum(), precision)
+
+
+def share_reaching(values: np.ndarray) -> Line:
+    """For each value, the share of all that reach it."""
+    ordered = np.sort(values)
+    return np.append(0, ordered), np.append(1, 1 - np.arange(len(ordered)) / len(ordered))
+
+
+def size_charts(size: str, unit: str, pairs: dict[str, Line]) -> list[Chart]:
+    """From true and measured sizes by class: one against the other, and Bland and Altman's plot."""
+    differences = {name: ((true + found) / 2, found - true) for name, (true, found) in pairs.items()}
+    return [
+        Chart(f"Measured {size}", f"true ({unit})", f"measured ({unit})", pairs, "sizes"),
+        Chart(f"Error in {size}", f"mean of both ({unit})", f"measured less true ({unit})", differences, "differences"),
+    ]
+
+
+def limits_of_agreement(differences: np.ndarray) -> tuple[float, float, float]:
+    """The mean, between the limits that hold 95% of normally distributed differences. It takes two or more."""
+    mean, reach = float(differences.mean()), 1.96 * float(differences.std(ddof=1))
+    return mean - reach, mean, mean + reach
 
 
 def reliability_chart(events: dict[str, tuple[np.ndarray, np.ndarray]]) -> Chart:

@@ -8,6 +8,9 @@ import numpy as np
 
 from gbray.evaluation import Metrics, mean_of_defined, ratio
 
+UNANSWERED = -1
+"""In place of a predicted class. It is wrong whatever the truth."""
+
 
 @dataclass(frozen=True)
 class Calls:
@@ -17,14 +20,16 @@ class Calls:
     predicted: np.ndarray
     probabilities: np.ndarray
 
-    def confusion(self, names: Sequence[str]) -> dict[str, dict[str, int]]:
-        return confusion(names, [names[kind] for kind in self.truth], [names[kind] for kind in self.predicted])
+    def confusion(self, names: Sequence[str], unanswered: str = "") -> dict[str, dict[str, int]]:
+        called = [unanswered if kind == UNANSWERED else names[kind] for kind in self.predicted]
+        return confusion(names, [names[kind] for kind in self.truth], called)
 
 
 def confusion(names: Sequence[str], truth: Sequence[str], predicted: Sequence[str]) -> dict[str, dict[str, int]]:
     """Counts by true class, then by predicted class."""
     counts = Counter(zip(truth, predicted, strict=True))
-    return {true: {called: counts[true, called] for called in names} for true in names}
+    columns = dict.fromkeys([*names, *predicted])
+    return {true: {called: counts[true, called] for called in columns} for true in names}
 
 
 def by_any_image(calls: Calls, patients: Sequence[str], positive: int) -> tuple[Calls, list[int]]:
@@ -33,11 +38,12 @@ def by_any_image(calls: Calls, patients: Sequence[str], positive: int) -> tuple[
     A patient is positive if any of their images is, is called so if any is, and has the highest of their scores.
     """
     rows = _rows_by_patient(patients)
-    truth, predicted = (
-        np.array([positive if positive in kinds[own] else 1 - positive for own in rows])
-        for kinds in (calls.truth, calls.predicted)
+    answered = _answered(calls, rows)
+    truth = np.array([positive if positive in calls.truth[own] else 1 - positive for own in rows])
+    predicted = np.array(
+        [positive if positive in calls.predicted[own] else calls.predicted[own[0]] for own in answered]
     )
-    most_suspect = [own[calls.probabilities[own, positive].argmax()] for own in rows]
+    most_suspect = [own[calls.probabilities[own, positive].argmax()] for own in answered]
     return Calls(truth, predicted, calls.probabilities[most_suspect]), [own[0] for own in rows]
 
 
@@ -48,13 +54,19 @@ def by_majority(calls: Calls, patients: Sequence[str], positive: int) -> tuple[C
     """
     rows = _rows_by_patient(patients)
     votes = np.eye(calls.probabilities.shape[1])
-    truth, predicted, probabilities = (
-        np.array([values[own].sum(0) for own in rows])
-        for values in (votes[calls.truth], votes[calls.predicted], calls.probabilities)
-    )
-    probabilities /= truth.sum(1, keepdims=True)
-    pooled = Calls((truth + votes[positive] / 2).argmax(1), (predicted + probabilities / 2).argmax(1), probabilities)
+    answered = _answered(calls, rows)
+    truth = np.array([votes[calls.truth[own]].sum(0) for own in rows])
+    called = np.array([votes[calls.predicted[own]].sum(0) for own in answered])
+    probabilities = np.array([calls.probabilities[own].mean(0) for own in answered])
+    is_silent = calls.predicted[[own[0] for own in answered]] == UNANSWERED
+    predicted = np.where(is_silent, UNANSWERED, (called + probabilities / 2).argmax(1))
+    pooled = Calls((truth + votes[positive] / 2).argmax(1), predicted, probabilities)
     return pooled, [own[0] for own in rows]
+
+
+def _answered(calls: Calls, rows: list[list[int]]) -> list[list[int]]:
+    """A patient is called by the images that have an answer, if any has."""
+    return [[row for row in own if calls.predicted[row] != UNANSWERED] or own for own in rows]
 
 
 def _rows_by_patient(patients: Sequence[str]) -> list[list[int]]:
@@ -95,7 +107,7 @@ def _against_the_rest(calls: Calls, kind: int, weights: np.ndarray) -> Metrics:
     return {
         "precision": np.where(positives + claims > 0, ratio(hits, claims, 0), np.nan),
         "recall": ratio(hits, positives),
-        "specificity": ratio(weights @ (~actual & ~called), negatives),
+        "specificity": ratio(weights @ (~actual & ~called & (calls.predicted != UNANSWERED)), negatives),
         "f1": ratio(2 * hits, positives + claims),
     }
 

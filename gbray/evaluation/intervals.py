@@ -1,7 +1,7 @@
 """Intervals from resampling patients, widened by the spread across seeds. docs/statistics.md has the formulas."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -58,6 +58,7 @@ class Resampling:
     """Draws of a test set's patients. The same draws serve every arm, seed and split, which pairs them.
 
     `patients` and `labels` have an entry for each image. `negative` is a detector's label for no lesion.
+    `present` says which images have each class, for the metrics of one class.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class Resampling:
         positive: str,
         negative: str | None = None,
         draws: int = 1000,
+        present: Mapping[str, Sequence[bool]] | None = None,
     ) -> None:
         owners = number_patients(patients)
         self.patients = max(owners) + 1
@@ -78,18 +80,21 @@ class Resampling:
         # A mean over three classes or more is as uncertain as the rarest makes it.
         decisive = positive if len(sizes) <= 2 else min(sorted(sizes), key=sizes.__getitem__)
         sides = {(owner, label != negative if negative else label == decisive) for owner, label in seen}
-        self._cases, self._controls = (max(sum(side == case for _, side in sides), 1) for case in (True, False))
+        self._counts = {"": _cases_and_controls(sides)}
+        for name, own in (present or {}).items():
+            self._counts[name] = _cases_and_controls(set(zip(owners, own, strict=True)))
 
     def support(self, metric: str) -> float:
         """How many patients a metric rests on. The draws cannot tell this when there are few errors, or none."""
+        cases, controls = self._counts[metric.partition("/")[2]]
         return {
             "patients": self.patients,
-            "cases": self._cases,
-            "controls": self._controls,
+            "cases": cases,
+            "controls": controls,
             # The limit of Newcombe's variance as the AUC nears 1.
-            "pairs of a case and a control": 4 * self._cases * self._controls / (self._cases + self._controls),
+            "pairs of a case and a control": 4 * cases * controls / (cases + controls),
             # An error costs F1 half of what it costs recall.
-            "cases and calls": 2 * self._cases,
+            "cases and calls": 2 * cases,
         }[describe(metric).denominator]
 
     def summarise(self, by_seed: Sequence[Metrics]) -> dict[str, dict[str, float]]:
@@ -111,7 +116,7 @@ class Resampling:
         return {name: {part: float(value) for part, value in figure.items()} for name, figure in figures.items()}
 
     def _interval(self, metric: str, value: float, noise: Noise) -> tuple[float, float]:
-        """Wilson's score interval, or Poisson's for a rate, at the sample size that would give the measured noise."""
+        """Wilson's score interval for a share, else Poisson's, at the sample size that gives the measured noise."""
         is_share = describe(metric).unit == "share"
         support, quantile = self.support(metric), _t(self.patients, ALPHA)
         prior = _PRIOR_ERRORS / support
@@ -121,6 +126,12 @@ class Resampling:
         reach = np.sqrt(scale * spread + scale**2 / 4)
         low, high = (value + scale / 2 + np.array([-reach, reach])) / (1 + scale * is_share)
         return np.clip(low, 0, value), np.clip(high, value, 1 if is_share else np.inf)
+
+
+def _cases_and_controls(sides: set[tuple[int, bool]]) -> tuple[int, int]:
+    """From pairs of a patient and whether an image of theirs is a case. Each count is at least 1."""
+    cases = sum(is_case for _, is_case in sides)
+    return max(cases, 1), max(len(sides) - cases, 1)
 
 
 def _t(count: int, alpha: float) -> float:

@@ -11,7 +11,7 @@ class Metric:
     words: str
     denominator: Denominator
     """What it rests on, which says how certain it can be."""
-    unit: Literal["share", "per image"] = "share"
+    unit: Literal["share", "per image", "length"] = "share"
     higher_is_better: bool = True
 
 
@@ -28,9 +28,16 @@ _METRICS = {
     "map50_95": Metric("mean average precision at IoUs of 0.5 to 0.95", "cases"),
     "froc": Metric("share of lesions found, over six false-alarm rates", "cases"),
     "fp_per_image": Metric("false boxes an image", "patients", "per image", higher_is_better=False),
+    "outline_dice": Metric("overlap of the outlines with the true masks", "cases"),
+    "dice": Metric("overlap with the true mask, as a mean over the images that have the class", "cases"),
+    "iou": Metric("intersection over union, on the same images", "cases"),
+    "surface_dice": Metric("share of both outlines that lies close to the other", "cases"),
+    "hd95": Metric("95th percentile of the distance between the outlines", "cases", "length", higher_is_better=False),
+    "diameter_error": Metric("mean error in the largest region's diameter", "cases", "length", higher_is_better=False),
+    "false_regions": Metric("regions found an image that has none", "controls", "per image", higher_is_better=False),
 }
 
 
 def describe(name: str) -> Metric:
-    """A figure by patient means what it does by image."""
-    return _METRICS[name.removeprefix("patient_")]
+    """A figure by patient means what it does by image, and `dice/cyst` is the `dice` of one class."""
+    return _METRICS[name.removeprefix("patient_").partition("/")[0]]

@@ -1,5 +1,6 @@
 """What an explanation is, and what can be asked of one. Importing this needs no torch."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ from pydantic import Field
 
 from gbray.core.options import Options
 from gbray.data.pixels.images import as_rgb
-from gbray.data.pixels.viewport import Window
+from gbray.data.pixels.viewport import Viewport, Window
 
 RANDOM_DRAWS = 19
 _MOST_RANDOM_RIVALS = 1
@@ -59,7 +60,8 @@ class Explanation:
     method: str
     regions: list[Region]
     """The most important first."""
-    faithfulness: Faithfulness
+    faithfulness: Faithfulness | None
+    """None for a map of uncertainty, which makes no claim of what the answer rests on."""
     strength: np.ndarray = field(repr=False, compare=False)
     """The map at the model's own resolution, from 0 to 1."""
     window: Window
@@ -74,6 +76,8 @@ class Explanation:
 
     @property
     def notes(self) -> list[str]:
+        if self.faithfulness is None:
+            return list(self.remarks)
         if self.empty:
             return [*self.remarks, "The map is empty: this method finds no region that speaks for the class."]
         doubt = "Removing these regions lowers the score no more than removing random ones, so do not rely on the map."
@@ -86,21 +90,22 @@ class Explanation:
         heat[y0:y1, x0:x1] = cv2.resize(self.strength.astype(np.float32), (x1 - x0, y1 - y0))
         return heat
 
-    def moved(self, x: int, y: int) -> "Explanation":
-        """On a larger image, in which this one's top left corner lies at (x, y)."""
-        x0, y0, x1, y1 = self.window
-        regions = [replace(region, box=move_box(region.box, x, y)) for region in self.regions]
-        window = x0 + x, y0 + y, x1 + x, y1 + y
-        return replace(self, regions=regions, window=window, box=self.box and move_box(self.box, x, y))
+    def placed(self, viewport: Viewport) -> "Explanation":
+        """In the pixels of the source that the image was cut from."""
+
+        def place(box: Sequence[float]) -> list[float]:
+            return viewport.to_source(np.array(box)).round(2).tolist()
+
+        x0, y0, x1, y1 = map(round, place(self.window))
+        regions = [replace(region, box=place(region.box)) for region in self.regions]
+        window = x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)
+        return replace(self, regions=regions, window=window, box=self.box and place(self.box))
 
     def to_dict(self) -> dict[str, Any]:
         said = {"label": self.label, "method": self.method} | ({"box": self.box} if self.box else {})
-        found = {"regions": list(map(asdict, self.regions)), "faithfulness": asdict(self.faithfulness)}
+        faithfulness = self.faithfulness and asdict(self.faithfulness)
+        found = {"regions": list(map(asdict, self.regions)), "faithfulness": faithfulness}
         return said | found | {"empty": self.empty, "notes": self.notes}
-
-
-def move_box(box: list[float], x: int, y: int) -> list[float]:
-    return [round(corner + shift, 2) for corner, shift in zip(box, (x, y, x, y), strict=True)]
 
 
 def normalised(values: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from gbray.core.errors import InputError, suggest
 from gbray.core.options import Options
+from gbray.training.params import RegionParams
 
 PAPER = "paper"
 TABLE = "table"
@@ -23,7 +24,7 @@ class Instances(Options):
     overlap: float = Field(0.5, ge=0, le=0.9)
 
 
-class MilParams(Instances):
+class MilParams(Instances, RegionParams):
     weights: str = "pretrained"
     variance: float | None = Field(0.95, gt=0, le=1)
     """The share that PCA keeps. None only scales."""

@@ -111,6 +111,8 @@ class BagPredictor(Predictor):
 
     def predict_samples(self, samples: Sequence[Sample]) -> list[Output]:
         """Uses the features that the samples carry. With patients as bags, each image gets its patient's output."""
+        if not samples:
+            return []
         members = bag_members(samples, self.settings.bag)
         probabilities = self._probabilities(joined(self.maker.bags_of(samples), members))
         by_row = {row: own for rows, own in zip(members, probabilities, strict=True) for row in rows}

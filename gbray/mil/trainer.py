@@ -39,6 +39,8 @@ class MilTrainer(Trainer[MilParams]):
             raise InputError(
                 f"params.method: {params.method} needs images, and the data is a table of feature vectors."
             )
+        if is_table and params.region is not None:
+            raise InputError("params.region: the data is a table of feature vectors, which has no regions to find.")
         if not is_table and params.features == TABLE:
             raise InputError("params.features: the data is images, so choose 'paper' or a timm network.")
         return params.model_copy(update={"features": TABLE}) if is_table else params

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -20,10 +20,11 @@ from gbray.models.migrations import FORMAT_VERSION, migrate
 from gbray.models.seen import Seen
 from gbray.models.tasks import TaskName
 from gbray.tasks.classes import Classes
-from gbray.tasks.weights import Weights, part, prefixed
+from gbray.tasks.weights import Arrays, Weights, part, prefixed
 
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
+_REGION_MODEL = "region_model"
 
 
 class Card(Options):
@@ -41,6 +42,14 @@ class Card(Options):
     calibration: Calibration = Calibration()
     familiarity: Familiarity | None = None
     seen: Seen
+    region_classes: tuple[str, ...] = ()
+    """Those of its region model that make up the region of interest."""
+
+
+class Contents(NamedTuple):
+    card: Card
+    members: tuple[Weights, ...]
+    region_model: "Contents | None" = None
 
 
 class _Member(Options):
@@ -49,33 +58,41 @@ class _Member(Options):
     """Its place in the file's `backbones`."""
 
 
-def folder_files(card: Card, members: Sequence[Weights]) -> dict[str, bytes]:
+def folder_files(contents: Contents) -> dict[str, bytes]:
     """By name, the card last. A backbone that members share is stored once."""
-    backbones = {member.backbone.key: member.backbone for member in members if member.backbone}
-    arrays: dict[str, np.ndarray] = {}
-    listed = []
+    everyone = (*contents.members, *(contents.region_model.members if contents.region_model else ()))
+    backbones = {member.backbone.key: member.backbone for member in everyone if member.backbone}
+    fields, arrays = _pack(contents, list(backbones))
     for number, backbone in enumerate(backbones.values()):
         arrays |= prefixed(backbone.arrays, f"backbones.{number}.")
-    for number, member in enumerate(members):
-        arrays |= prefixed(member.arrays, f"members.{number}.")
-        place = list(backbones).index(member.backbone.key) if member.backbone else None
-        listed.append(_Member(settings=member.settings, backbone=place).model_dump(mode="json"))
     content = safetensors.numpy.save(arrays)
-    fields = card.model_dump(mode="json") | {"members": listed, "checksum": hash_bytes(content)}
-    fields["backbones"] = [backbone.settings for backbone in backbones.values()]
+    fields |= {"checksum": hash_bytes(content), "backbones": [backbone.settings for backbone in backbones.values()]}
     return {WEIGHTS_FILE: content, CARD_FILE: json.dumps(fields, indent=1).encode()}
 
 
-def read_folder(folder: str) -> tuple[Card, tuple[Weights, ...]]:
+def _pack(contents: Contents, backbones: list[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    fields, arrays = contents.card.model_dump(mode="json"), dict[str, np.ndarray]()
+    fields["members"] = []
+    for number, member in enumerate(contents.members):
+        arrays |= prefixed(member.arrays, f"members.{number}.")
+        place = backbones.index(member.backbone.key) if member.backbone else None
+        fields["members"].append(_Member(settings=member.settings, backbone=place).model_dump(mode="json"))
+    if contents.region_model:
+        fields[_REGION_MODEL], own = _pack(contents.region_model, backbones)
+        arrays |= prefixed(own, f"{_REGION_MODEL}.")
+    return fields, arrays
+
+
+def read_folder(folder: str) -> Contents:
     try:
         return _read(folder)
     except InputError as error:
         raise InputError(f"Cannot load the model in {folder}: {error}") from None
-    except (ValueError, LookupError, TypeError, RecursionError, SafetensorError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, SafetensorError):
         raise InputError(f"Cannot load the model in {folder}: {CARD_FILE} is damaged.") from None
 
 
-def _read(folder: str) -> tuple[Card, tuple[Weights, ...]]:
+def _read(folder: str) -> Contents:
     fields = json.loads(read_source(f"{folder}/{CARD_FILE}"))
     if fields["format_version"] > FORMAT_VERSION:
         raise InputError(f"it has format {fields['format_version']}, which needs a newer gbray.")
@@ -86,7 +103,12 @@ def _read(folder: str) -> tuple[Card, tuple[Weights, ...]]:
     backbones = [
         Weights(one, part(arrays, f"backbones.{number}.")) for number, one in enumerate(fields.pop("backbones"))
     ]
-    members = []
+    return _unpack(fields, arrays, backbones)
+
+
+def _unpack(fields: dict[str, Any], arrays: Arrays, backbones: Sequence[Weights]) -> Contents:
+    inner, members = fields.pop(_REGION_MODEL, None), []
+    region_model = _unpack(inner, part(arrays, f"{_REGION_MODEL}."), backbones) if inner else None
     for number, listed in enumerate(fields.pop("members")):
         member = parse(_Member, listed, CARD_FILE)
         backbone = None if member.backbone is None else backbones[member.backbone]
@@ -94,4 +116,4 @@ def _read(folder: str) -> tuple[Card, tuple[Weights, ...]]:
     card = parse(Card, fields, CARD_FILE)
     if not members or len(card.shares or members) != len(members):
         raise InputError(f"{CARD_FILE} needs one or more members, and a share for each if it gives any.")
-    return card, tuple(members)
+    return Contents(card, tuple(members), region_model)

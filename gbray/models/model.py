@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -14,15 +14,18 @@ from gbray.core import storage
 from gbray.core.errors import InputError, suggest
 from gbray.core.hashing import hash_values
 from gbray.core.options import parse
+from gbray.data.dataset import Sample
 from gbray.data.files import read_source
 from gbray.data.pixels.images import as_pixels, read_mask, without_specks
 from gbray.data.pixels.scans import Scan
 from gbray.explain import ExplainOptions
-from gbray.models.folder import Card, folder_files, read_folder
-from gbray.models.prediction import Explained, FrameCall, Prediction
+from gbray.models.finding import found_region, parts_of
+from gbray.models.folder import Card, Contents, folder_files, read_folder
+from gbray.models.prediction import Explained, FrameCall, Outlined, Prediction
+from gbray.models.seen import Seen
 from gbray.models.tasks import TASKS
 from gbray.tasks.ensemble import Ensemble
-from gbray.tasks.outputs import Output
+from gbray.tasks.outputs import Output, Ungraded
 from gbray.tasks.predictor import Predictor
 from gbray.tasks.task import Task
 from gbray.tasks.weights import Weights
@@ -33,27 +36,53 @@ Picture = str | os.PathLike[str] | bytes | np.ndarray | Image.Image
 """A path or `s3://` URI, a file's bytes, an array of grey or RGB values, or a Pillow image."""
 
 
-Judged = tuple[Output, bool | None]
-"""A frame's calibrated output, and whether it is unfamiliar."""
+class Judged(NamedTuple):
+    """Of one frame."""
+
+    output: Output
+    """Calibrated."""
+    unfamiliar: bool | None
+    finding: Output | None = None
+    """What the region model said, where the caller gave no mask."""
 
 
 @dataclass(frozen=True)
 class Model:
     card: Card
     members: tuple[Weights, ...] = field(repr=False)
+    region_model: "Model | None" = field(default=None, repr=False)
+    """The segmenter or detector that finds its region of interest."""
 
     @classmethod
     def load(cls, folder: str) -> "Model":
-        return cls(*read_folder(folder))
+        return cls._of(read_folder(folder))
+
+    @classmethod
+    def _of(cls, contents: Contents) -> "Model":
+        return cls(contents.card, contents.members, contents.region_model and cls._of(contents.region_model))
 
     def save(self, folder: str) -> None:
-        for name, content in folder_files(self.card, self.members).items():
+        for name, content in folder_files(self.contents).items():
             storage.write(f"{folder}/{name}", content)
 
     @property
+    def contents(self) -> Contents:
+        return Contents(self.card, self.members, self.region_model.contents if self.region_model else None)
+
+    @property
     def key(self) -> str:
-        """A hash of its members."""
-        return hash_values([member.key for member in self.members], self.card.shares)
+        """A hash of its members, and of any region model."""
+        finder = [self.region_model.key, self.card.region_classes] if self.region_model else []
+        return hash_values([member.key for member in self.members], self.card.shares, *finder)
+
+    @property
+    def seen(self) -> list[Seen]:
+        """What it has learned from, and what its region model has."""
+        return [self.card.seen, *(self.region_model.seen if self.region_model else ())]
+
+    @property
+    def needs_mask(self) -> bool:
+        return self.predictor.needs_region and not self.region_model
 
     def with_card(self, **changes: Any) -> "Model":
         return replace(self, card=self.card.model_copy(update=changes))
@@ -62,18 +91,26 @@ class Model:
         """The frames as this model sees them."""
         return self.predictor.read(_plain(image), self.card.pixel_scale)
 
-    def predict(self, image: Picture, mask: Picture | None = None) -> Prediction:
-        """`mask` marks the region of interest, for a model that was trained on one."""
-        return self.predict_many([image], [mask])[0]
+    def predict(self, image: Picture, mask: Picture | None = None, spacing: float | None = None) -> Prediction:
+        """`mask` marks the region of interest, for a model that was trained on one.
 
-    def predict_many(self, images: Sequence[Picture], masks: Sequence[Picture | None] = ()) -> list[Prediction]:
-        cases = [self.open(image, mask) for image, mask in zip(images, masks or [None] * len(images), strict=True)]
+        `spacing` is a pixel's width in millimetres, for a file that does not state it.
+        """
+        return self.predict_many([image], [mask], [spacing])[0]
+
+    def predict_many(
+        self, images: Sequence[Picture], masks: Sequence[Picture | None] = (), spacings: Sequence[float | None] = ()
+    ) -> list[Prediction]:
+        nothing = [None] * len(images)
+        cases = [self.open(*given) for given in zip(images, masks or nothing, spacings or nothing, strict=True)]
         judged = self.judge(cases)
         return [self.answer(scan, list(islice(judged, len(scan.frames)))) for scan, _ in cases]
 
-    def explain(self, image: Picture, mask: Picture | None = None, **options: Any) -> Explained:
+    def explain(
+        self, image: Picture, mask: Picture | None = None, spacing: float | None = None, **options: Any
+    ) -> Explained:
         """The prediction, with maps of what speaks for it. The options are those of `ExplainOptions`."""
-        scan, region = self.open(image, mask)
+        scan, region = self.open(image, mask, spacing)
         return self.explain_judged(scan, region, list(self.judge([(scan, region)])), options)
 
     @property
@@ -85,12 +122,15 @@ class Model:
         members = [self.task.predictor(self.card.classes, member) for member in self.members]
         return members[0] if len(members) == 1 else Ensemble(members, self.card.shares)
 
-    def open(self, image: Picture, mask: Picture | None) -> tuple[Scan, np.ndarray | None]:
+    def open(
+        self, image: Picture, mask: Picture | None, spacing: float | None = None
+    ) -> tuple[Scan, np.ndarray | None]:
         """The first of a prediction's three steps, which the service takes in turns."""
         scan = self.read(image)
         region = None if mask is None else _region(mask, scan)
-        self.predictor.check_region(region)
-        return scan, region
+        if not self.region_model:
+            self.predictor.check_region(region)
+        return replace(scan, viewport=scan.viewport.with_spacing(spacing)), region
 
     def judge(self, cases: Sequence[tuple[Scan, np.ndarray | None]]) -> Iterator[Judged]:
         """Every frame of the opened cases."""
@@ -98,24 +138,41 @@ class Model:
         familiarity = self.card.familiarity
         while batch := list(islice(frames, _BATCH)):
             images, regions = zip(*batch, strict=True)
-            outputs = [raw.calibrated(self.card.calibration) for raw in self.predictor.predict(images, regions)]
+            outputs, findings = self._outputs(images, regions)
             looks = np.array([self.predictor.appearance(image) for image in images])
-            yield from zip(outputs, familiarity.flags(looks).tolist() if familiarity else repeat(None), strict=False)
+            flags = familiarity.flags(looks).tolist() if familiarity else repeat(None)
+            yield from map(Judged, outputs, flags, findings)
+
+    def outputs_of(self, samples: Sequence[Sample]) -> list[Output]:
+        """Calibrated, and with the regions that the samples have."""
+        return [raw.calibrated(self.card.calibration) for raw in self.predictor.predict_samples(samples)]
 
     def answer(self, scan: Scan, judged: Sequence[Judged]) -> Prediction:
-        def call(output: Output, unfamiliar: bool | None) -> FrameCall:
-            moved = output.moved(*scan.viewport.window[:2])
-            details = {name: getattr(moved, name) for name in output.details}
-            return FrameCall(output.label, output.probabilities, unfamiliar, **details)
+        viewport, card = scan.viewport, self.card
 
-        name, version = self.card.name, self.card.version
-        if len(judged) == 1:
-            return Prediction(**vars(call(*judged[0])), model=name, version=version)
-        outputs, flags = zip(*judged, strict=True)
-        output, frame = outputs[0].of_clip(outputs)
-        whole = call(output, None if None in flags else 2 * sum(flags) > len(flags))
-        frames = [call(*pair) for pair in judged]
-        return Prediction(**vars(whole), model=name, version=version, frames=frames, frame=frame)
+        def call(one: Judged) -> FrameCall:
+            placed = one.output.placed(viewport)
+            details = {name: getattr(placed, name) for name in placed.details}
+            if one.finding:
+                parts = parts_of(one.finding.placed(viewport), card.region_classes)
+                details["regions_of_interest"] = [part.measured(viewport) for part in parts]
+            return FrameCall(placed.label, placed.probabilities, one.unfamiliar, **details)
+
+        whole, frames, frame = judged[0], None, None
+        if len(judged) > 1:
+            outputs, flags, findings = zip(*judged, strict=True)
+            output, frame = self.task.scoring.output.of_clip(outputs)
+            whole = Judged(output, None if None in flags else 2 * sum(flags) > len(flags), findings[frame])
+            frames = list(map(call, judged))
+        outlined = (whole.finding or whole.output).placed(viewport)
+        return Prediction(
+            **vars(call(whole)),
+            model=card.name,
+            version=card.version,
+            frames=frames,
+            frame=frame,
+            outlined=Outlined(outlined, card.region_classes or card.classes.names),
+        )
 
     def explain_judged(
         self, scan: Scan, region: np.ndarray | None, judged: Sequence[Judged], options: Mapping[str, Any]
@@ -125,16 +182,35 @@ class Model:
             raise InputError(f"label: the model has no class '{asked.label}' to explain. {suggest(asked.label, names)}")
         if (asked.frame or 0) >= len(scan.frames):
             raise InputError(f"frame: the file's frames are numbered 0 to {len(scan.frames) - 1}")
-        outputs = [output for output, _ in judged]
-        whole, best = outputs[0].of_clip(outputs)
+        whole, best = self.task.scoring.output.of_clip([one.output for one in judged])
         index = best if asked.frame is None else asked.frame
-        asked, pixels = asked.model_copy(update={"label": asked.label or whole.label_to_explain}), scan.frames[index]
-        whole_model = self.predictor if isinstance(self.predictor, Ensemble) else Ensemble([self.predictor])
-        found = self.predictor.explain(scan.viewport.cut(pixels), region, outputs[index], asked, whole_model)
-        explanations = [explanation.moved(*scan.viewport.window[:2]) for explanation in found]
+        (output, _, finding), pixels, found = judged[index], scan.frames[index], []
+        if not isinstance(output, Ungraded):
+            asked = asked.model_copy(update={"label": asked.label or whole.label_to_explain})
+            region = found_region(finding, self.card.region_classes) if finding else region
+            whole_model = self.predictor if isinstance(self.predictor, Ensemble) else Ensemble([self.predictor])
+            found = self.predictor.explain(scan.viewport.cut(pixels), region, output, asked, whole_model)
+        explanations = [explanation.placed(scan.viewport) for explanation in found]
         return Explained(
             self.answer(scan, judged), explanations, asked.alpha, index if len(judged) > 1 else None, pixels
         )
+
+    def _outputs(
+        self, images: Sequence[np.ndarray], given: Sequence[np.ndarray | None]
+    ) -> tuple[list[Output], list[Output | None]]:
+        """Each image's calibrated output, and what the region model found where no region was given."""
+        regions, findings = list(given), dict[int, Output]()
+        if self.region_model and (bare := [row for row, region in enumerate(given) if region is None]):
+            found, _ = self.region_model._outputs([images[row] for row in bare], [None] * len(bare))
+            findings = dict(zip(bare, found, strict=True))
+            for row, finding in findings.items():
+                regions[row] = found_region(finding, self.card.region_classes)
+        rows = [row for row, region in enumerate(regions) if region is not None or row not in findings]
+        raw = self.predictor.predict([images[row] for row in rows], [regions[row] for row in rows]) if rows else []
+        outputs: list[Output] = [Ungraded.among(self.card.classes)] * len(images)
+        for row, output in zip(rows, raw, strict=True):
+            outputs[row] = output.calibrated(self.card.calibration)
+        return outputs, [findings.get(row) for row in range(len(images))]
 
 
 def _plain(picture: Picture) -> bytes | np.ndarray:

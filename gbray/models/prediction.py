@@ -1,13 +1,19 @@
 """What a model answers, in Python, on the command line and over HTTP."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from gbray.core.errors import InputError
 from gbray.data.pixels.images import encode_png
 from gbray.explain import Explanation, overlay
-from gbray.tasks.outputs import Detection
+from gbray.models.finding import parts_of
+from gbray.tasks.outputs import Detection, Output, Region
+from gbray.tasks.outputs.regions import class_numbers, draw_outline, mask_png
+
+_ONLY_WHERE_USED = ("detections", "outline", "regions", "regions_of_interest", "frames", "frame", "outlined")
+_OUTLINE_COLOUR = (92, 200, 255)
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,18 @@ class FrameCall:
     unfamiliar: bool | None
     """None when the model was trained on too few images to tell."""
     detections: list[Detection] | None = field(default=None, kw_only=True)
+    regions: list[Region] | None = field(default=None, kw_only=True)
+    """A segmenter's, the largest first."""
+    regions_of_interest: list[Region] | None = field(default=None, kw_only=True)
+    """What a model that finds its own region of interest has graded."""
+
+
+@dataclass(frozen=True)
+class Outlined:
+    """What a prediction's mask is drawn from."""
+
+    output: Output
+    classes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -26,10 +44,22 @@ class Prediction(FrameCall):
     frames: list[FrameCall] | None = None
     """Of a clip."""
     frame: int | None = None
-    """The clip's frame that speaks most for the verdict, and that `detections` lie on."""
+    """The clip's frame that speaks most for the verdict, and that its boxes and regions lie on."""
+    outlined: Outlined | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def mask(self) -> np.ndarray:
+        """On the source image's pixels: 0 for the background, and each class by its place in the model's, from 1."""
+        if self.outlined is None or not self.outlined.output.has_outlines:
+            raise InputError("this model draws no outlines, so it has no mask to give")
+        output = self.outlined.output
+        return class_numbers(parts_of(output, self.outlined.classes), output.classes.names, output.viewport)
+
+    def mask_png(self) -> bytes:
+        return mask_png(self.mask)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"model": self.model, "version": self.version} | asdict(self, dict_factory=_without_unused)
+        return {"model": self.model, "version": self.version} | as_plain(replace(self, outlined=None))
 
 
 @dataclass(frozen=True)
@@ -51,20 +81,34 @@ class Explained:
 
     @property
     def overlay(self) -> np.ndarray:
-        return overlay(self.pixels, self.heat, self.alpha)
+        """With the outlines of any regions, unless an `alpha` of 1 asks for the map alone."""
+        picture = overlay(self.pixels, self.heat, self.alpha)
+        call = self.prediction.frames[self.frame or 0] if self.prediction.frames else self.prediction
+        for region in (call.regions or call.regions_of_interest or ()) if self.alpha < 1 else ():
+            draw_outline(picture, region.outline, 1, _OUTLINE_COLOUR)
+        return picture
 
     def png(self) -> bytes:
         return encode_png(self.overlay)
 
     def to_dict(self) -> dict[str, Any]:
-        """The prediction, and `explanations`. The first one's `regions` and `faithfulness` stand beside it too."""
+        """The prediction, and `explanations`. The first one's `regions` and `faithfulness` stand beside it too.
+
+        A segmenter's map names no regions, so there `regions` are the prediction's.
+        """
         each = [explanation.to_dict() for explanation in self.explanations]
         first: dict[str, Any] = each[0] if each else {"regions": [], "faithfulness": None}
         said = {"model": self.prediction.model, "version": self.prediction.version}
         said |= {} if self.frame is None else {"frame": self.frame}
-        found = {"regions": first["regions"], "faithfulness": first["faithfulness"], "explanations": each}
-        return said | {"prediction": self.prediction.to_dict()} | found
+        prediction = self.prediction.to_dict()
+        found = {"regions": prediction.get("regions", first["regions"]), "faithfulness": first["faithfulness"]}
+        return said | {"prediction": prediction} | found | {"explanations": each}
 
 
-def _without_unused(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: value for name, value in pairs if value is not None or name not in ("detections", "frames", "frame")}
+def as_plain(answer: Any) -> dict[str, Any]:
+    """A prediction or one of its findings, without the fields that its kind of model has no use for."""
+
+    def used(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {name: value for name, value in pairs if value is not None or name not in _ONLY_WHERE_USED}
+
+    return asdict(answer, dict_factory=used)

@@ -8,10 +8,12 @@ from gbray.classify.task import CLASSIFY
 from gbray.core.errors import suggest
 from gbray.detect.task import DETECT
 from gbray.mil.task import MIL
+from gbray.segment.task import SEGMENT
 from gbray.tasks.task import Task
 
 TASKS: dict[str, Task] = {
     "detect": DETECT,
+    "segment": SEGMENT,
     "classify": CLASSIFY,
     "mil": MIL,
 }

@@ -1,6 +1,6 @@
 """`gbray evaluate`: a frozen model on another site's data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +13,10 @@ from gbray.core.hashing import hash_values
 from gbray.core.options import Options, parse
 from gbray.data.audit.copies import link_patients
 from gbray.data.audit.findings import audit
-from gbray.data.dataset import DataError, Dataset, Mark, Problem, Sample
+from gbray.data.dataset import DataError, Dataset, Problem, Sample
 from gbray.data.source import Source
 from gbray.data.tables import folded, to_csv
+from gbray.models.finding import with_found_region
 from gbray.models.model import Model
 from gbray.report.errors import MOST_ERRORS, show_error
 from gbray.report.files import count_table, shared_plots, shared_tables
@@ -24,6 +25,7 @@ from gbray.report.page import figure_files, render
 from gbray.report.summary import Evaluation
 from gbray.report.testing import Case, Scorer, unfamiliar_share
 from gbray.tasks.classes import Classes
+from gbray.tasks.outputs import Ungraded
 
 _PICTURE = "the model has learned from this picture, or from a near copy"
 _ID = "the model has learned from a patient with this id (set same_ids=false if these are other people)"
@@ -73,6 +75,8 @@ def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
         unfamiliar=unfamiliar_share(cases),
         sites=scorer.by_site(cases),
         remarks=scorer.remarks,
+        unit=scorer.scoring.unit(dataset.samples),
+        region=scorer.regions(cases) if model.region_model else None,
         images=len(tested),
         left_out=len(seen),
     )
@@ -100,19 +104,18 @@ def _relabelled(dataset: Dataset, classes: Classes, renames: Mapping[str, str]) 
         )
 
     def renamed(sample: Sample) -> Sample:
-        marks = tuple(Mark(box, name_of(label)) for box, label in sample.marks)
-        masks = {name_of(label): mask for label, mask in sample.masks.items()}
-        label = name_of(sample.label, None if marks else classes.negative)
-        return replace(sample, label=label, marks=marks, masks=masks)
+        label = name_of(sample.label, None if sample.marks else classes.negative)
+        return replace(sample.with_classes(name_of), label=label)
 
     return replace(dataset, samples=tuple(map(renamed, dataset.samples)))
 
 
 def _seen(model: Model, dataset: Dataset, same_ids: bool) -> dict[int, str]:
     """Why each sample that is no fair test is not."""
-    seen, samples = model.card.seen, dataset.samples
-    reasons = dict.fromkeys(seen.patients_among(samples) if same_ids and dataset.has_patients else (), _ID)
-    reasons |= dict.fromkeys(seen.pictures_among(samples), _PICTURE)
+    samples, reasons = dataset.samples, dict[int, str]()
+    for seen in model.seen:
+        reasons |= dict.fromkeys(seen.patients_among(samples) if same_ids and dataset.has_patients else (), _ID)
+        reasons |= dict.fromkeys(seen.pictures_among(samples), _PICTURE)
     groups = link_patients(samples)
     return dict.fromkeys(np.flatnonzero(np.isin(groups, groups[list(reasons)])).tolist(), _RELATED) | reasons
 
@@ -120,17 +123,26 @@ def _seen(model: Model, dataset: Dataset, same_ids: bool) -> dict[int, str]:
 def _cases(model: Model, dataset: Dataset, tested: list[int]) -> list[Case]:
     samples, predictor, card = dataset.take(tested), model.predictor, model.card
     problems = model.task.scoring(card.classes).contradictions(samples)
-    if predictor.needs_region:
+    if model.needs_mask:
         problems += [Problem(_NO_REGION, sample.name) for sample in samples if not sample.marks]
     if problems:
         raise DataError(problems)
     flags = (
         card.familiarity.flags(predictor.appearances(samples)).tolist() if card.familiarity else [None] * len(samples)
     )
-    return [
-        Case(index, raw, raw.calibrated(card.calibration), flag)
-        for index, raw, flag in zip(tested, predictor.predict_samples(samples), flags, strict=True)
-    ]
+    located: Sequence[Sample | None] = samples
+    if model.region_model:
+        findings = model.region_model.outputs_of(samples)
+        located = [with_found_region(*pair, card.region_classes) for pair in zip(samples, findings, strict=True)]
+    raw = iter(predictor.predict_samples([sample for sample in located if sample]))
+    marked = [sample for sample in samples if sample.marks] if model.region_model else []
+    drawn, cases = dict(zip(marked, predictor.predict_samples(marked), strict=True)), []
+    for index, sample, found, flag in zip(tested, samples, located, flags, strict=True):
+        case = Case.of(index, next(raw) if found else Ungraded.among(card.classes), card.calibration, flag)
+        if sample in drawn:
+            case = case.beside(Case.of(index, drawn[sample], card.calibration, flag), sample, found)
+        cases.append(case)
+    return cases
 
 
 def _report(

@@ -8,12 +8,15 @@ from matplotlib.figure import Figure
 from gbray.data.dataset import Dataset
 from gbray.data.tables import to_csv
 from gbray.evaluation.charts import Chart
-from gbray.report.plots import charts_plot, confusion_plot
+from gbray.report.plots import charts_plot, confusion_plot, sizes_plot
 from gbray.report.summary import Tested, figure_table
 
 
 def shared_plots(summary: Tested, charts: Sequence[Chart]) -> dict[str, Figure]:
-    return {"curves": charts_plot(charts), "confusion": confusion_plot(summary.confusion)}
+    sizes = [chart for chart in charts if chart.kind in ("sizes", "differences")]
+    curves = [chart for chart in charts if chart.kind not in ("sizes", "differences")]
+    plots = {"curves": charts_plot(curves)} if curves else {}
+    return plots | {"confusion": confusion_plot(summary.confusion)} | ({"sizes": sizes_plot(sizes)} if sizes else {})
 
 
 def shared_tables(summary: Tested, charts: Sequence[Chart]) -> dict[str, bytes]:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from gbray.evaluation import ratio
-from gbray.evaluation.charts import Chart
+from gbray.evaluation.charts import Chart, limits_of_agreement
 from gbray.evaluation.detection import FROC_RATES
 from gbray.report.summary import Arm, Confusion
 
@@ -48,6 +48,24 @@ def charts_plot(charts: Sequence[Chart]) -> Figure:
     figure, grid = _panels(len(charts))
     for axes, chart in zip(grid, charts, strict=True):
         _draw(axes, chart)
+    return figure
+
+
+def sizes_plot(charts: Sequence[Chart]) -> Figure:
+    """Measured against true sizes, each beside Bland and Altman's plot of them."""
+    figure, grid = _panels(len(charts), width=4.8, columns=2)
+    for axes, chart in zip(grid, charts, strict=True):
+        for name, (x, y) in chart.lines.items():
+            (dots,) = axes.plot(x, y, ".", alpha=0.6, label=f"{_literal(name)}: {len(x)} images".lstrip("_"))
+            if chart.kind == "differences" and len(y) > 1:
+                low, mean, high = limits_of_agreement(y)
+                dots.set_label(f"{_literal(name)}: mean {mean:+.1f}, limits {low:+.1f} to {high:+.1f}".lstrip("_"))
+                for level, style in ((low, "--"), (mean, "-"), (high, "--")):
+                    axes.axhline(level, color=dots.get_color(), linestyle=style, linewidth=1)
+        axes.axline((0, 0), slope=int(chart.kind == "sizes"), color="0.8", linewidth=1, zorder=0)
+        axes.set(title=chart.title, xlabel=chart.x, ylabel=chart.y)
+        axes.margins(y=0.2)
+        axes.legend(fontsize=8, loc="upper left", edgecolor="none")
     return figure
 
 
@@ -103,7 +121,7 @@ def confusion_plot(levels: Confusion) -> Figure:
             colour = "white" if share > 0.6 else "black"
             axes.text(column, row, f"{share:.0%}\n({counts[row, column]})", ha="center", va="center", color=colour)
         axes.set(title=f"By {level}", xlabel="predicted", ylabel="true")
-        axes.set_xticks(range(len(names)), names)
+        axes.set_xticks(range(counts.shape[1]), list(map(_literal, next(iter(rows.values())))))
         axes.set_yticks(range(len(names)), names)
     return figure
 
@@ -125,8 +143,10 @@ def _draw(axes: Axes, chart: Chart) -> None:
     axes.legend(drawn, map(_literal, chart.lines), frameon=False, fontsize=8 if len(drawn) < 10 else 6, loc=place)
 
 
-def _panels(count: int, width: float = _PANEL, height: float = _PANEL) -> tuple[Figure, list[Axes]]:
-    columns = min(count, _COLUMNS)
+def _panels(
+    count: int, width: float = _PANEL, height: float = _PANEL, columns: int = _COLUMNS
+) -> tuple[Figure, list[Axes]]:
+    columns = min(count, columns)
     rows = -(-count // columns)
     figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
     grid = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]

@@ -4,8 +4,11 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from gbray.data.pixels.viewport import Unit
 from gbray.evaluation.comparisons import Comparison
+from gbray.evaluation.segmentation import SURFACE_MILLIMETRES, SURFACE_SHARE
 from gbray.report.ensemble import EnsembleRecord
+from gbray.report.regions import RegionRecord
 from gbray.tasks.scoring import Confusion
 
 Figures = dict[str, dict[str, float]]
@@ -14,6 +17,11 @@ Figures = dict[str, dict[str, float]]
 _SPREAD = ("sd", "median", "iqr")
 _AT_A_GLANCE = ("precision", "recall", "specificity")
 _SUSPECT_UNFAMILIAR_SHARE = 0.2
+_UNITS = {
+    "mm": f"hd95 and diameter_error are in millimetres, and surface_dice allows {SURFACE_MILLIMETRES:g} mm.",
+    "px": "The data states no pixel spacing, so hd95 and diameter_error are in pixels, and surface_dice allows "
+    f"{SURFACE_SHARE:.0%} of an image's longer side.",
+}
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,10 @@ class Tested:
     sites: dict[str, Site]
     remarks: list[str] = field(default_factory=list, kw_only=True)
     """Why figures are missing."""
+    unit: Unit | None = field(default=None, kw_only=True)
+    """Of the figures that are lengths."""
+    region: RegionRecord | None = field(default=None, kw_only=True)
+    """If the model finds its own region of interest."""
 
     @property
     def verdict(self) -> str:
@@ -60,6 +72,14 @@ class Tested:
     def score(self) -> str:
         figure = self.test.get(self.metric)
         return f"{self.metric} {show(figure)}" if figure else f"no {self.metric}, as each test set lacks a class"
+
+    @property
+    def about_figures(self) -> list[str]:
+        """What a reader must know to take the figures for what they are."""
+        return [
+            *([_UNITS[self.unit]] if self.unit else []),
+            *(self.region.sentences(self.metric) if self.region else []),
+        ]
 
     def to_json(self) -> str:
         return json.dumps({"verdict": self.verdict} | asdict(self), indent=1)
@@ -179,7 +199,7 @@ class Summary(Tested):
 
     def table(self, by_patient: bool = False) -> list[list[str]]:
         """A header, and a row for each arm."""
-        names = [name for name in self.test if name.startswith("patient_") == by_patient]
+        names = [name for name in self.test if name.startswith("patient_") == by_patient and "/" not in name]
         names += [name for name in self.test if name == f"patient_{self.metric}" and not by_patient]
         extra = sorted({name for arm in self.arms.values() for name in arm.val if name.startswith("diagnostic_")})
         headings = [name.removeprefix("patient_") if by_patient else name for name in names]

@@ -1,9 +1,10 @@
 """Models' outputs on test images as figures, for studies and for `gbray evaluate` alike."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -11,10 +12,15 @@ import numpy as np
 
 from gbray.data.dataset import Dataset, Sample
 from gbray.data.tables import to_csv
-from gbray.evaluation import Metrics, mean_over_folds
+from gbray.evaluation import Metrics, mean_over_folds, weighted_mean
+from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.charts import Chart, mean_chart
+from gbray.evaluation.comparisons import compare
+from gbray.evaluation.segmentation import dice
+from gbray.models.prediction import as_plain
+from gbray.report.regions import RegionRecord
 from gbray.report.summary import Confusion, Figures, Fold, Site
-from gbray.tasks.outputs import Output
+from gbray.tasks.outputs import Output, Ungraded
 from gbray.tasks.scoring import Scoring
 
 K = TypeVar("K")
@@ -32,6 +38,20 @@ class Case:
     unfamiliar: bool | None
     seed: int = 0
     fold: str = ""
+    with_drawn: "Case | None" = None
+    """Where the model found its own region: its output on the image's own, if it has one."""
+    overlap: float = math.nan
+    """The Dice of those two regions."""
+
+    @classmethod
+    def of(
+        cls, index: int, raw: Output, calibration: Calibration, unfamiliar: bool | None, seed: int = 0, fold: str = ""
+    ) -> "Case":
+        return cls(index, raw, raw.calibrated(calibration), unfamiliar, seed, fold)
+
+    def beside(self, drawn: "Case", truth: Sample, located: Sample | None) -> "Case":
+        """`located` is the image with the region that was found, if one was."""
+        return replace(self, with_drawn=drawn, overlap=dice(truth.mask_of(), located.mask_of()) if located else 0)
 
 
 class Scorer:
@@ -71,6 +91,27 @@ class Scorer:
             folds.append(Fold(own[0].fold, seeds, len(alike[0]), patients, scorer.figures(own)))
         return folds
 
+    def regions(self, cases: Sequence[Case]) -> RegionRecord:
+        """Of a model that finds its own."""
+        marked = [case for case in cases if case.with_drawn]
+        record = RegionRecord(len(cases), sum(isinstance(case.raw, Ungraded) for case in cases), len(marked))
+        if not marked:
+            return record
+        overlaps = [
+            {"dice": weighted_mean(np.array([case.overlap for case in own]), self._weights(own))}
+            for own in _grouped(marked, lambda case: case.seed).values()
+        ]
+        metric, drawn = self.scoring.metric, self.by_seed([case.with_drawn for case in cases if case.with_drawn])
+        sides = {"drawn regions": drawn, "found regions": self.by_seed(marked)}
+        scores = {name: {seed: own[seed][metric] for seed in own} for name, own in sides.items()}
+        differences = compare(self.resampling, metric, scores, reference=None, training_share=None)
+        return replace(
+            record,
+            dice=self.resampling.summarise(overlaps)["dice"],
+            with_drawn=self.resampling.summarise(list(drawn.values())),
+            difference=differences[0] if differences else None,
+        )
+
     def confusion(self, cases: Sequence[Case]) -> Confusion:
         return self._of_known_levels(self.scoring.confusion(*self._end_to_end(cases)))
 
@@ -79,7 +120,7 @@ class Scorer:
         each = [self._of_known_levels(self.scoring.charts(*self._uncalibrated(own))) for own in models]
         sizes = list(map(self._patients, models))
         ranking = [mean_chart([charts[name] for charts in each], sizes) for name in each[0]]
-        return [*ranking, self.scoring.reliability(*self._end_to_end(cases))]
+        return [*ranking, *self.scoring.pooled_charts(*self._end_to_end(cases))]
 
     def worst(self, cases: Sequence[Case], count: int) -> list[Case]:
         """The most confident errors, one a patient."""
@@ -93,14 +134,16 @@ class Scorer:
     def table(self, extra: Sequence[str], groups: Sequence[tuple[Sequence[object], Sequence[Case]]]) -> bytes:
         """`predictions.csv`. Each group of cases comes with its values of the `extra` columns."""
         probabilities = [f"p_{name}" for name in self.scoring.classes.names]
-        header = ["image", "patient", *extra, "label", "prediction", *probabilities, "detections", "unfamiliar", "site"]
+        (findings,) = self.scoring.output.details or ("detections",)
+        header = ["image", "patient", *extra, "label", "prediction", *probabilities, findings, "unfamiliar", "site"]
         return to_csv(header, [row for values, cases in groups for row in self._rows(values, cases)])
 
     def _rows(self, values: Sequence[object], cases: Sequence[Case]) -> Iterator[list[object]]:
         for case in cases:
             sample, output = self.dataset.samples[case.index], case.output
-            found = "".join(json.dumps(getattr(output, name), default=asdict) for name in output.details)
-            said = [output.label, *(output.probabilities[name] for name in self.scoring.classes.names), found]
+            placed = output.placed(sample.viewport)
+            found = "".join(json.dumps(getattr(placed, name), default=as_plain) for name in output.details)
+            said = [output.label, *map(output.probabilities.get, self.scoring.classes.names), found]
             flag = "" if case.unfamiliar is None else int(case.unfamiliar)
             patient = sample.patient if self.dataset.has_patients else ""
             yield [sample.name, patient, *values, sample.label, *said, flag, sample.site]

@@ -29,6 +29,7 @@ class Job:
     mask: bytes | None
     finish: Callable[["Job", Scan, np.ndarray | None], Any]
     """Makes the answer, given the scan and its region, once every frame is judged."""
+    spacing: float | None = None
     judged: list["Judged"] = field(default_factory=list)
     answer: Future[Any] = field(default_factory=Future)
     """Cancelled when the sender leaves."""
@@ -85,7 +86,7 @@ class Batcher:
             if job.answer.cancelled():
                 continue
             try:
-                scan, region = case or job.model.open(job.image, job.mask)
+                scan, region = case or job.model.open(job.image, job.mask, job.spacing)
                 decoded = _decode(scan, len(job.judged), self._turn_frames, BATCH_PIXELS - pixels)
             except Exception as error:
                 _fail(job, error)

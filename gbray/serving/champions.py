@@ -94,6 +94,8 @@ class Champions:
             image = np.random.default_rng(0).integers(1, 256, (128, 128), np.uint8)
             if not all(map(math.isfinite, model.predict(image, image).probabilities.values())):
                 raise ValueError("its probabilities are not finite")
+            if model.region_model:
+                model.predict(image)
             self._warm(model, image)
         return model
 

@@ -45,6 +45,7 @@ class Upload:
     """The model's."""
     image: bytes = field(repr=False)
     mask: bytes | None = field(default=None, repr=False)
+    spacing: float | None = None
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ class _Replica:
 
     async def _run(self, batcher: Batcher, upload: Upload, finish: Callable[..., Any]) -> Any:
         self._last_request = time.monotonic()
-        return await batcher.run(Job(self.champions.get(upload.name), upload.image, upload.mask, finish))
+        return await batcher.run(
+            Job(self.champions.get(upload.name), upload.image, upload.mask, finish, upload.spacing)
+        )
 
     def _return_free_memory(self) -> None:
         """glibc keeps freed memory for reuse, so a replica would stay as large as its largest request made it."""
@@ -97,9 +100,10 @@ class Predictions(_Replica):
         # One thread, so that previews and feedback hold one picture's pixels at a time.
         self._reader = ThreadPoolExecutor(1)
 
-    async def predict(self, upload: Upload) -> dict[str, Any] | Refusal:
+    async def predict(self, upload: Upload, as_png: bool) -> dict[str, Any] | Refusal:
         def finish(job: Job, scan: Scan, _: np.ndarray | None) -> dict[str, Any]:
-            answer = job.model.answer(scan, job.judged).to_dict()
+            prediction = job.model.answer(scan, job.judged)
+            answer = prediction.to_dict() | ({"mask": prediction.mask_png()} if as_png else {})
             self._count.inc(tags={tag: _tag_value(str(answer[tag])) for tag in _COUNTED_BY})
             return answer
 
@@ -203,6 +207,7 @@ def _description(model: "Model") -> dict[str, Any]:
         "positive": card.classes.positive,
         "negative": card.classes.negative,
         "threshold": card.calibration.threshold,
-        "needs_mask": predictor.needs_region,
+        "needs_mask": model.needs_mask,
+        "finds_region": model.region_model is not None,
         "takes_images": predictor.takes_images,
     }

@@ -36,6 +36,14 @@ class PreviewOptions(Options):
     frame: int = Field(0, ge=0)
 
 
+class PredictOptions(Options):
+    spacing: float | None = Field(None, description="A pixel's width in millimetres, if the file does not state it.")
+
+
+class ExplainForm(ExplainOptions, PredictOptions):
+    pass
+
+
 def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str) -> FastAPI:
     about = "Research software, not a medical device. Where the service has a key, send 'Authorization: Bearer KEY'."
     api = FastAPI(title="gbray", version=version("gbray"), description=about, docs_url=None, redoc_url=None)
@@ -45,20 +53,23 @@ def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str)
     # Over gRPC, uploads stay out of Ray's object store, which may spill to disk.
     explanations = explanations.options(_by_reference=not grpc_carries(MAX_MESSAGE_BYTES))
 
-    @api.post("/v1/models/{name}/predict", openapi_extra=describe_form(Options))
+    @api.post("/v1/models/{name}/predict", openapi_extra=describe_form(PredictOptions))
     async def predict(name: str, request: Request) -> Response:
-        """The champion's `label`, `probabilities`, `unfamiliar` and, for a detector, `detections`."""
-        image, mask, _ = await read_form(request, Options)
-        return JSONResponse(await _answer(predictions.predict(Upload(name, image, mask))))
+        """The champion's `label`, `probabilities` and `unfamiliar`, with a detector's `detections` or a segmenter's
+        `regions`. With `Accept: image/png`, the mask of its outlines alone."""
+        image, mask, options = await read_form(request, PredictOptions)
+        as_png = _wants_png(request)
+        answer = await _answer(predictions.predict(Upload(name, image, mask, options.spacing), as_png))
+        return Response(answer["mask"], 200, _naming(answer), "image/png") if as_png else JSONResponse(answer)
 
-    @api.post("/v1/models/{name}/explain", openapi_extra=describe_form(ExplainOptions))
+    @api.post("/v1/models/{name}/explain", openapi_extra=describe_form(ExplainForm))
     async def explain(name: str, request: Request) -> Response:
         """The `prediction`, its `regions`, their `faithfulness` and the `overlay` as base64 PNG. With
         `Accept: image/png`, the overlay alone."""
-        image, mask, options = await read_form(request, ExplainOptions)
-        as_png = request.headers.get("accept", "").lower().startswith("image/png")
-        answer = await _answer(explanations.explain.remote(Upload(name, image, mask), options.model_dump(), as_png))
-        headers = {"X-Model": quote(answer["model"]), "X-Model-Version": str(answer["version"])} | _UNCACHED
+        image, mask, options = await read_form(request, ExplainForm)
+        as_png, upload = _wants_png(request), Upload(name, image, mask, options.spacing)
+        answer = await _answer(explanations.explain.remote(upload, options.model_dump(exclude={"spacing"}), as_png))
+        headers = _naming(answer)
         return Response(answer["overlay"], 200, headers, "image/png") if as_png else JSONResponse(answer, 200, headers)
 
     @api.post("/v1/models/{name}/feedback", status_code=201, openapi_extra=describe_form(feedback.Feedback, ["image"]))
@@ -121,6 +132,14 @@ def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str)
         return FileResponse(_STATIC / "docs.html", status, headers | _OWN_ASSETS)
 
     return api
+
+
+def _wants_png(request: Request) -> bool:
+    return request.headers.get("accept", "").lower().startswith("image/png")
+
+
+def _naming(answer: dict[str, Any]) -> dict[str, str]:
+    return {"X-Model": quote(answer["model"]), "X-Model-Version": str(answer["version"])} | _UNCACHED
 
 
 def _is_public(path: str) -> bool:

@@ -2,7 +2,8 @@
 
 import json
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -26,6 +27,7 @@ from gbray.study.audit import audit_study, load_usable, split_options, too_few_p
 from gbray.study.config.document import flatten, without_folder
 from gbray.study.config.recipes import as_arms, list_recipes
 from gbray.study.config.spec import Study
+from gbray.study.regions import FoundRegions, ask_region_model, load_region_model, without_regions
 from gbray.study.store.code import code_key
 from gbray.tasks.classes import Classes
 from gbray.tasks.trainer import INNER_FOLDS, Origin, Recipe
@@ -44,12 +46,14 @@ class Inputs:
     """The models that `params.init` names."""
     splits: list[Split]
     seen: set[int]
-    """The samples that those models learned from."""
+    """The samples that those models, or the region model, learned from."""
     audit: Audit
     recipes: list[Recipe] = field(default_factory=list)
     """If the study builds an ensemble. It then has an arm for each."""
     inner_folds: dict[Split, list[Split]] = field(default_factory=dict)
     """Where the recipes train: for each split, and with several splits for all the data too."""
+    found: FoundRegions | None = None
+    """With `params.region`. A study that trains its own region model has them only after that."""
 
     @cached_property
     def key(self) -> str:
@@ -59,8 +63,19 @@ class Inputs:
         question = {name: without_folder(value) for name, value in given.items()}
         question["workers"] = self.study.resources.workers
         starts = sorted(weights.key for weights in self.initial.values())
+        if self.found and not self.study.region_study:
+            starts.append(self.found.models[()].key)
         splits = [vars(split) for split in self.splits]
         return hash_values(question, list(self.study.arms), self.dataset.key, starts, splits, code_key(self.study.task))
+
+    @cached_property
+    def pool(self) -> Dataset:
+        """What stages index."""
+        return replace(self.dataset, samples=(*self.dataset.samples, *(self.found.copies if self.found else ())))
+
+    @property
+    def trainable(self) -> tuple[int, ...]:
+        return _trainable(self.study, self.dataset)
 
     @property
     def weights_by_key(self) -> dict[str, Weights]:
@@ -106,13 +121,17 @@ def gather_inputs(
     inherited = {reference: _model_to_tune(reference, study.task) for reference in references if reference}
     if recipes and len(inherited) > 1:
         raise InputError("params.init: an ensemble can record what only one earlier model has seen. Give just one.")
-    checked = audit_study(study, *load_usable(TASKS[study.task], _source(study, inherited)))
+    region_model, region_classes = load_region_model(study)
+    earlier = [*inherited.values(), *filter(None, [region_model])]
+    checked = audit_study(study, *load_usable(TASKS[study.task], _source(study, earlier)))
     if checked.audit.errors:
         raise DataError(checked.audit.errors)
     dataset = checked.dataset
     classes = study.scoring.find_classes(dataset, study.positive).model_copy(
         update={"patient_rule": study.patient_rule}
     )
+    if study.region_study and not any(sample.marks for sample in dataset.samples):
+        raise InputError("params.region: no image has a mask to train a region model on. Add masks, or name a model.")
     on_audited(study)
     used = [_as_used(study, params, dataset, inherited) for params in given]
     origins = {trainer.origin(params) for params in used}
@@ -122,9 +141,23 @@ def gather_inputs(
     }
     for params in used:
         trainer.check(params, initial[trainer.origin(params)])
-    seen = set[int]().union(*(model.card.seen.among(dataset.samples) for model in inherited.values()))
-    splits, inner_folds = _draw_splits(study, dataset, classes, seen, bool(recipes))
-    return Inputs(study, dataset, classes, initial, inherited, splits, seen, checked.audit, recipes, inner_folds)
+    seen = set[int]().union(*(own.among(dataset.samples) for model in earlier for own in model.seen))
+    if region_model and not inherited and len(seen) == len(dataset.samples):
+        raise InputError(
+            "params.region: that model has learned from every patient here, so none is left to test on. "
+            "Set params.region=auto, which trains a region model inside each split."
+        )
+    with _keeping_sides(study) as sides:
+        options = split_options(trainer, dataset, study.split)
+        splitter = Splitter(dataset, options, sides, seen, trainer.needs_validation_set)
+        splits, found = splitter.draw(study.seeds), None
+        if region_model:
+            dataset, found = ask_region_model(region_model, region_classes, dataset, [one.test for one in splits])
+        splits = _usable_splits(study, dataset, classes, splits)
+        inner_folds = _draw_inner_folds(study, splitter, dataset, classes, splits) if recipes else {}
+    splits = list(inner_folds)[: len(splits)] or splits
+    audit = Audit((*checked.audit.problems, *without_regions(dataset))) if study.finds_regions else checked.audit
+    return Inputs(study, dataset, classes, initial, inherited, splits, seen, audit, recipes, inner_folds, found)
 
 
 def _as_used(study: Study, params: Any, dataset: Dataset, inherited: dict[str, Model]) -> Any:
@@ -153,13 +186,13 @@ def _reachable(study: Study, arm: str) -> list[Any]:
     return variants
 
 
-def _source(study: Study, inherited: dict[str, Model]) -> Source:
-    """A fine-tuned model keeps its scale for deep images, unless the study sets its own."""
-    scales = {model.card.pixel_scale for model in inherited.values() if isinstance(model.card.pixel_scale, Levels)}
+def _source(study: Study, earlier: Sequence[Model]) -> Source:
+    """A fine-tuned model or a region model keeps its scale for deep images, unless the study sets its own."""
+    scales = {model.card.pixel_scale for model in earlier if isinstance(model.card.pixel_scale, Levels)}
     if study.data.pixel_scale or not scales:
         return study.data
     if len(scales) > 1:
-        raise InputError("params.init: the models read deep images on different scales. Set data.pixel_scale to one.")
+        raise InputError("The earlier models read deep images on different scales. Set data.pixel_scale to one.")
     return study.data.model_copy(update={"pixel_scale": scales.pop()})
 
 
@@ -175,31 +208,40 @@ def _member_to_tune(model: Model) -> Weights:
     return min(model.members, key=lambda member: member.backbone is not None)
 
 
-def _draw_splits(
-    study: Study, dataset: Dataset, classes: Classes, seen: set[int], with_inner_folds: bool
-) -> tuple[list[Split], dict[Split, list[Split]]]:
-    options = split_options(study.trainer, dataset, study.split)
+@contextmanager
+def _keeping_sides(study: Study) -> Iterator[Sides]:
+    """The earlier patients' sides, which are stored again with those that the block draws."""
     uri = f"{storage_root(study)}/studies/{study.title}/sides.json"
     try:
         sides: Sides = json.loads(storage.read(uri)) if storage.exists(uri) else {}
-        splitter = Splitter(dataset, options, sides, seen, study.trainer.needs_validation_set)
-        splits = splitter.draw(study.seeds)
-        for split in splits:
-            if problems := too_few_patients(TASKS[study.task], dataset, classes, split):
-                raise DataError(problems)
-        inner_folds = _draw_inner_folds(study, splitter, classes, splits) if with_inner_folds else {}
+        yield sides
         storage.write(uri, json.dumps(sides).encode())
     except (OSError, json.JSONDecodeError) as error:
         raise InputError(f"Cannot use the study's storage at {uri}: {error}") from None
-    return list(inner_folds)[: len(splits)] or splits, inner_folds
+
+
+def _trainable(study: Study, dataset: Dataset) -> tuple[int, ...]:
+    """A model that is to grade found regions learns from no image without one."""
+    takes_all = not study.finds_regions
+    return tuple(index for index, sample in enumerate(dataset.samples) if takes_all or sample.marks)
+
+
+def _usable_splits(study: Study, dataset: Dataset, classes: Classes, drawn: list[Split]) -> list[Split]:
+    trainable, splits = set(_trainable(study, dataset)), []
+    for split in drawn:
+        train, val = (tuple(index for index in side if index in trainable) for side in (split.train, split.val))
+        splits.append(replace(split, train=train, val=val))
+        if problems := too_few_patients(TASKS[study.task], dataset, classes, splits[-1]):
+            raise DataError(problems)
+    return splits
 
 
 def _draw_inner_folds(
-    study: Study, splitter: Splitter, classes: Classes, splits: list[Split]
+    study: Study, splitter: Splitter, dataset: Dataset, classes: Classes, splits: list[Split]
 ) -> dict[Split, list[Split]]:
     """Keyed by the splits with their validation patients in training, as every one of them now trains."""
-    dataset, first = splitter.dataset, splits[0]
-    everything = Split(first.seeds, "", tuple(sorted({*range(len(dataset.samples))} - {*first.val})), first.val, ())
+    first = splits[0]
+    everything = Split(first.seeds, "", tuple(sorted({*_trainable(study, dataset)} - {*first.val})), first.val, ())
 
     def is_usable(fold: Split) -> bool:
         return not too_few_patients(TASKS[study.task], dataset, classes, replace(fold, test=first.test))

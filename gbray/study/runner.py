@@ -23,10 +23,12 @@ from gbray.study.clock import Clock, OutOfTimeError
 from gbray.study.config.spec import Study
 from gbray.study.inputs import Inputs, gather_inputs, storage_root
 from gbray.study.planning.ensembles import EnsemblePlan
+from gbray.study.planning.plan import Plan
+from gbray.study.planning.regions import RegionPlan
 from gbray.study.planning.schedule import Schedule
 from gbray.study.planning.search import SearchPlan
 from gbray.study.progress import Progress
-from gbray.study.reporting.publish import FAILURES, failures_text, publish
+from gbray.study.reporting.publish import FAILURES, STOPPED_EARLY, failures_text, publish
 from gbray.study.store.code import code_key
 from gbray.study.store.stages import StageStore
 from gbray.study.store.usage import Claim, has_run
@@ -50,9 +52,9 @@ def run_study(study: Study, out: str | None, started: float | None = None) -> Su
         _check_setup(study, out, stack)
         stack.enter_context(waiting())
         stack.enter_context(_resumable())
-        early_ray = stack.enter_context(ExitStack())
+        ray = stack.enter_context(ExitStack())
         with naming_problems(out or folder):
-            inputs = gather_inputs(study, _has_gpus, lambda planned: _start_early(planned, early_ray))
+            inputs = gather_inputs(study, _has_gpus, lambda planned: _start_early(planned, ray))
         out = out or f"{folder}/{inputs.key[:12]}"
         warnings = [f"Warning: {one.message}" for one in inputs.audit.findings if one.severity == "warning"]
         console.print(_describe(inputs), *warnings, sep="\n")
@@ -63,8 +65,15 @@ def run_study(study: Study, out: str | None, started: float | None = None) -> Su
         clock.set_aside_for_closing()
         for _ in range(_MOST_REPAIRS):
             try:
-                schedule = _run_plan(inputs, tracker, out, console, clock)
-                early_ray.close()
+                store, located = StageStore(storage_root(study)), inputs
+                if region_study := inputs.study.region_study:
+                    regions = RegionPlan(inputs, region_study, store)
+                    if _run_plan(regions, tracker, out, console, clock, ray).plan.outcome is None:
+                        raise clock.too_short() if study.time_limit else StudyFailedError(STOPPED_EARLY)
+                    located = regions.located()
+                plan = EnsemblePlan(located, store, clock) if inputs.recipes else SearchPlan(located, store)
+                schedule = _run_plan(plan, tracker, out, console, clock, ray)
+                ray.close()
                 tracker.flush()
                 return publish(schedule, tracker, out, clock)
             except DamagedStageError as error:
@@ -137,16 +146,16 @@ def _describe(inputs: Inputs) -> str:
         f"{which}: {len(first.train)} train, {val}{len(first.test)} test."
         + (f"\nRecipes to try: {', '.join(recipe.name for recipe in inputs.recipes)}." if inputs.recipes else "")
         + (
-            f"\nThe initial model knows the patients of {len(inputs.seen)} images, so none is tested."
+            f"\nAn earlier model knows the patients of {len(inputs.seen)} images, so none is tested."
             if inputs.seen
             else ""
         )
     )
 
 
-def _run_plan(inputs: Inputs, tracker: Tracker, out: str, console: Console, clock: Clock) -> Schedule:
-    store, progress = StageStore(storage_root(inputs.study)), Progress(console, clock)
-    plan = EnsemblePlan(inputs, store, clock) if inputs.recipes else SearchPlan(inputs, store)
+def _run_plan(plan: Plan, tracker: Tracker, out: str, console: Console, clock: Clock, ray: ExitStack) -> Schedule:
+    """Ray, once it is needed, stays in `ray` for the next plan."""
+    inputs, progress = plan.inputs, Progress(console, clock)
     claim = Claim(plan.store.root, inputs.study.title, inputs.key)
 
     def on_change(schedule: Schedule) -> None:
@@ -164,7 +173,7 @@ def _run_plan(inputs: Inputs, tracker: Tracker, out: str, console: Console, cloc
             if schedule.wanted:
                 with progress, suppress(OutOfTimeError):
                     on_change(schedule)
-                    _execute(inputs, schedule, console)
+                    _execute(schedule, console, ray)
                 if isinstance(plan, EnsemblePlan) and plan.outcome is None and clock.seconds_to_train <= 0:
                     plan.close()
         finally:
@@ -179,25 +188,23 @@ def _run_plan(inputs: Inputs, tracker: Tracker, out: str, console: Console, cloc
     return schedule
 
 
-def _execute(inputs: Inputs, schedule: Schedule, console: Console) -> None:
+def _execute(schedule: Schedule, console: Console, ray: ExitStack) -> None:
     # Imported here because a study whose stages are all stored needs no Ray.
     from gbray.runtime import cluster
     from gbray.runtime.dispatch import Dispatcher
     from gbray.runtime.executor import EXECUTORS, Executor
 
-    study, plan = inputs.study, schedule.plan
-    initial = inputs.weights_by_key
+    plan, inputs = schedule.plan, schedule.plan.inputs
+    study, initial = inputs.study, inputs.weights_by_key
     code, seconds = code_key(study.task), preflight.checkpoint_seconds()
-    worker = StageWorker(
-        study.task, TASKS[study.task], code, inputs.dataset, inputs.classes, initial, plan.store, seconds
-    )
-    with cluster.connected():
-        share = fit_share(study.resources, cluster.possible_nodes(), plan.width(), study.trainer.runs_as == "trials")
-        each = f"{share.workers} workers, each with " if share.workers > 1 else ""
-        console.print(f"Up to {share.at_once} at once, each with {each}{share.cpus:g} CPUs and {share.gpus:g} GPUs.")
-        plan.at_once = share.at_once
-        with Dispatcher(schedule, share) as dispatcher:
-            execute: Executor = resolve_name(EXECUTORS[study.trainer.runs_as])
-            execute(dispatcher, worker)
+    worker = StageWorker(study.task, TASKS[study.task], code, inputs.pool, inputs.classes, initial, plan.store, seconds)
+    ray.enter_context(cluster.connected())
+    share = fit_share(study.resources, cluster.possible_nodes(), plan.width(), study.trainer.runs_as == "trials")
+    each = f"{share.workers} workers, each with " if share.workers > 1 else ""
+    console.print(f"Up to {share.at_once} at once, each with {each}{share.cpus:g} CPUs and {share.gpus:g} GPUs.")
+    plan.at_once = share.at_once
+    with Dispatcher(schedule, share) as dispatcher:
+        execute: Executor = resolve_name(EXECUTORS[study.trainer.runs_as])
+        execute(dispatcher, worker)
     for key in plan.paused_keys():
         plan.store.drop_checkpoints(key)

@@ -14,6 +14,7 @@ from torch import Tensor
 from gbray.core.errors import InputError
 from gbray.core.options import parse
 from gbray.tasks.networks import NetworkPredictor, Sight
+from gbray.tasks.predictor import Predictor
 from gbray.tasks.trainer import Origin
 from gbray.tasks.weights import Weights
 from gbray.training.device import stack_images
@@ -50,7 +51,9 @@ def check_freeze(initial: Weights, is_frozen: bool) -> None:
         raise InputError(f"params.freeze: the model of params.init is {kind}, and stays one. Leave freeze out.")
 
 
-class FrozenPredictor(NetworkPredictor):
+class BackboneReader(Predictor):
+    """A head that reads a frozen backbone's features."""
+
     reads_stored_features = True
 
     def read_from(self, weights: Weights, shape: FeatureMap | None, image_size: int) -> FeatureMap:
@@ -66,6 +69,8 @@ class FrozenPredictor(NetworkPredictor):
     def embed(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         return list(self.backbone(stack_images(list(inputs), self.backbone.device)))
 
+
+class FrozenPredictor(BackboneReader, NetworkPredictor):
     def sketcher(self, sight: Sight) -> Callable[[np.ndarray], np.ndarray]:
         """A covered cell takes the features that it has in a blank picture, so LIME needs no pass of the backbone."""
         pictures = [sight.pad(sight.picture), sight.covered(np.ones(sight.picture.shape[:2], bool))]

@@ -11,9 +11,9 @@ from gbray.evaluation import Metrics
 from gbray.evaluation.calibration import Calibration, fit_calibration, threshold_for
 from gbray.evaluation.chance import Chance, chance_auc
 from gbray.evaluation.charts import Chart, reliability_chart, roc_line
-from gbray.evaluation.classification import Calls, auc, by_any_image, by_majority, classification_metrics
+from gbray.evaluation.classification import UNANSWERED, Calls, auc, by_any_image, by_majority, classification_metrics
 from gbray.tasks.classes import Classes, choose_positive
-from gbray.tasks.outputs import Labels
+from gbray.tasks.outputs import NO_REGION, Labels
 from gbray.tasks.scoring import Confusion, Scoring
 
 _PREFIXES = {"image": "", "patient": "patient_"}
@@ -63,7 +63,7 @@ class LabelScoring(Scoring[Labels]):
 
     def confusion(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> Confusion:
         levels = self._by_level(samples, outputs)
-        return {level: calls.confusion(self.classes.names) for level, (calls, _) in levels.items()}
+        return {level: calls.confusion(self.classes.names, NO_REGION) for level, (calls, _) in levels.items()}
 
     def charts(self, samples: Sequence[Sample], raw: Sequence[Labels]) -> dict[str, Chart]:
         charts = {}
@@ -73,12 +73,15 @@ class LabelScoring(Scoring[Labels]):
             charts[level] = Chart(f"ROC by {level}", "1 - specificity", "recall", lines, "roc")
         return charts
 
-    def reliability(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> Chart:
-        return reliability_chart(self._events(self._calls(samples, outputs)))
+    def pooled_charts(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> list[Chart]:
+        calls = self._calls(samples, outputs)
+        given = calls.predicted != UNANSWERED
+        events = {name: (scores[given], actual[given]) for name, (scores, actual) in self._events(calls).items()}
+        return [reliability_chart(events)] if given.any() else []
 
     def errors(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> list[float]:
         pairs = zip(samples, outputs, strict=True)
-        return [(said.label != sample.label) * (1 - said.probabilities[sample.label]) for sample, said in pairs]
+        return [(said.label != sample.label) * (1 - said.probabilities.get(sample.label, 0)) for sample, said in pairs]
 
     def why_not_by_patient(self, samples: Sequence[Sample]) -> str | None:
         has_rule = len(self.classes.names) == 2 or self.classes.patient_rule == "majority"
@@ -92,7 +95,7 @@ class LabelScoring(Scoring[Labels]):
     def _calls(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> Calls:
         return Calls(
             np.array([self.classes.names.index(sample.label) for sample in samples]),
-            np.array([self.classes.names.index(output.label) for output in outputs]),
+            np.array([self.classes.names.index(one.label) if one.probabilities else UNANSWERED for one in outputs]),
             np.array([output.values for output in outputs]),
         )
 

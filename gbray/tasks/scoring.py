@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 
 from gbray.data.dataset import Dataset, Problem, Sample
+from gbray.data.pixels.viewport import Unit
 from gbray.evaluation import Metrics, plain
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.chance import Chance
@@ -28,6 +29,8 @@ class Scoring(ABC, Generic[OutputT]):
     """The validation metric that chooses configurations and the winner. Higher is better."""
     default_threshold: ClassVar[str]
     """A sentence on the threshold when no sensitivity is asked for."""
+    calibrates: ClassVar[bool] = True
+    """Whether its scores and their threshold are fitted to held-out images."""
 
     def __init__(self, classes: Classes) -> None:
         self.classes = classes
@@ -65,7 +68,8 @@ class Scoring(ABC, Generic[OutputT]):
         """The first has a line for the positive class, by which arms are set side by side."""
 
     @abstractmethod
-    def reliability(self, samples: Sequence[Sample], outputs: Sequence[OutputT]) -> Chart: ...
+    def pooled_charts(self, samples: Sequence[Sample], outputs: Sequence[OutputT]) -> list[Chart]:
+        """Those in which models can be pooled, such as the reliability of their probabilities."""
 
     @abstractmethod
     def errors(self, samples: Sequence[Sample], outputs: Sequence[OutputT]) -> list[float]:
@@ -77,6 +81,10 @@ class Scoring(ABC, Generic[OutputT]):
 
     def why_not_by_patient(self, samples: Sequence[Sample]) -> str | None:
         """Why figures by patient, which this scoring usually gives, would mislead on these samples."""
+        return None
+
+    def unit(self, samples: Sequence[Sample]) -> Unit | None:
+        """Of its metrics that are lengths, if it has any."""
         return None
 
     def resampling(self, samples: Sequence[Sample]) -> Resampling:

@@ -16,10 +16,20 @@ def signature(model: Model) -> ModelSignature:
     inputs = [ColSpec(DataType.binary, "image"), ColSpec(DataType.binary, "mask", required=False)]
     outputs = [ColSpec(DataType.string, "label"), ColSpec(Map(DataType.double), "probabilities")]
     outputs.append(ColSpec(DataType.boolean, "unfamiliar", required=False))
-    if "detections" in model.task.scoring.output.details:
-        parts: dict[str, Any] = {"box": Array(DataType.double), "label": DataType.string, "score": DataType.double}
-        outputs.append(ColSpec(Array(Object([Property(name, kind) for name, kind in parts.items()])), "detections"))
+    details = ["regions_of_interest"] if model.region_model else model.task.scoring.output.details
+    outputs += [ColSpec(_findings(name), name, required=not model.region_model) for name in details]
+    if details and "detections" not in details:
+        inputs.append(ColSpec(DataType.double, "spacing", required=False))
     return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
+
+
+def _findings(name: str) -> Array:
+    outline = Property("outline", Array(Array(DataType.double)), required=name != "detections")
+    parts = [Property("label", DataType.string), Property("score", DataType.double), outline]
+    if name == "detections":
+        return Array(Object([*parts, Property("box", Array(DataType.double))]))
+    sizes = [Property(size, DataType.double) for size in ("area", "diameter")]
+    return Array(Object([*parts, *sizes, Property("unit", DataType.string)]))
 
 
 class _Pyfunc:
@@ -29,10 +39,12 @@ class _Pyfunc:
     def predict(self, table: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         images = [_content(cell) or b"" for cell in table["image"]]
         masks = [_content(cell) for cell in table.get("mask", [None] * len(table))]
+        spacings = [None if pd.isna(cell) else float(cell) for cell in table.get("spacing", [None] * len(table))]
+        batches = (slice(start, start + _BATCH) for start in range(0, len(images), _BATCH))
         rows = [
             prediction.to_dict()
-            for start in range(0, len(images), _BATCH)
-            for prediction in self.model.predict_many(images[start : start + _BATCH], masks[start : start + _BATCH])
+            for batch in batches
+            for prediction in self.model.predict_many(images[batch], masks[batch], spacings[batch])
         ]
         return pd.DataFrame(rows, table.index, signature(self.model).outputs.input_names())
 

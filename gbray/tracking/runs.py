@@ -111,7 +111,7 @@ class StudyRun:
     @retry_during_outage
     def register(self, summary: Summary, model: Model, description: str | None = None) -> int:
         """The version's description is the verdict, unless one is given."""
-        headline = {f"test_{name}": figure["value"] for name, figure in summary.test.items()}
+        headline = {f"test_{_allowed(name)}": figure["value"] for name, figure in summary.test.items()}
         headline[f"val_{summary.metric}"] = summary.winner.val
         shown = (f"val_{summary.metric}", f"test_{summary.metric}")
         tags = {"arm": summary.winner.arm} | {name: f"{headline[name]:.3f}" for name in shown if name in headline}
@@ -122,9 +122,9 @@ class StudyRun:
     def finish(self, summary: Summary, page: str) -> None:
         figures = {"compute_seconds": sum(arm.compute_seconds for arm in summary.arms.values())}
         for name, figure in summary.test.items():
-            figures |= {f"intervals/test_{name}_{end}": figure[end] for end in ("low", "high")}
+            figures |= {f"intervals/test_{_allowed(name)}_{end}": figure[end] for end in ("low", "high")}
         for title, arm in summary.arms.items():
-            own = {f"test_{name}": figure["value"] for name, figure in arm.test.items()}
+            own = {f"test_{_allowed(name)}": figure["value"] for name, figure in arm.test.items()}
             own |= {_metric_name(name): value for name, value in arm.val.items()} | {
                 "compute_seconds": arm.compute_seconds
             }
@@ -197,8 +197,13 @@ class StudyRun:
 
 
 def _metric_name(figure: str) -> str:
-    """A validation figure's name, or a GAN's, whose class names may hold characters that MLflow refuses."""
-    return re.sub(r"[^\w/ -]|(?<=/)/", "_", figure)[:140] if "/" in figure else f"val_{figure}"
+    """A validation figure's name, or a GAN's."""
+    return _allowed(figure) if "/" in figure else f"val_{figure}"
+
+
+def _allowed(figure: str) -> str:
+    """A class's name may hold characters that MLflow refuses."""
+    return re.sub(r"[^\w/ -]|(?<=/)/|/$", "_", figure[:130])
 
 
 def _params(params: Mapping[str, Any]) -> list[Param]:

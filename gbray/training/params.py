@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from gbray.core.options import Options
 
@@ -24,6 +24,20 @@ def count_views(images: int, fewest: int) -> int:
 def with_head_defaults(given: Any, defaults: Mapping[str, Any]) -> Any:
     """A head on a frozen backbone has other defaults than a whole network."""
     return {**defaults, **given} if isinstance(given, Mapping) and given.get("freeze") == FROZEN else given
+
+
+class RegionParams(Options):
+    """Of a task that grades a region of interest. The study reads them, and no stage does."""
+
+    region: str | dict[str, Any] | None = None
+    """A segmenter or detector that finds the region. `auto`, or a segmenter's parameters, trains one in each split."""
+    region_classes: tuple[str, ...] = ()
+    """Those of that model which make up the region."""
+
+    @field_validator("region_classes", mode="before")
+    @classmethod
+    def _accept_one_class(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
 
 
 class LoopParams(Options):

@@ -14,7 +14,8 @@ from gbray.data.marks import Marking
 from gbray.data.pixels.images import region_boxes
 from gbray.data.pixels.viewport import Viewport
 from gbray.data.source import Entry, Source
-from gbray.detect.views import Frame, Placement, zoom
+from gbray.detect.views import Frame, zoom
+from gbray.training.placement import Placement
 
 seeded = settings(max_examples=100, deadline=None, derandomize=True)
 text = st.text("aZé猫07 ,;|\"'=()[]\n", min_size=1, max_size=8).map(str.strip).filter(bool)

@@ -12,7 +12,7 @@ from gbray.data.loading import load_dataset
 from gbray.data.source import Source
 from gbray.detect import vendor
 from gbray.detect.initial import initial_weights
-from gbray.detect.network import Architecture, best_boxes, build_network, detection_loss, score_both_ways
+from gbray.detect.network import Architecture, best_boxes, build_network, detection_loss, score_cells, with_mirror
 from gbray.detect.params import DetectParams
 from gbray.detect.predictor import Detector
 from gbray.detect.task import DETECT
@@ -61,7 +61,8 @@ def test_ultralytics_networks_train_and_predict(model):
     detection_loss(network, images, targets).backward()
     assert next(network.parameters()).grad.abs().sum() > 0
     with torch.no_grad():
-        found = [best_boxes(network, cells, vote=True) for cells in score_both_ways(network.eval(), images)]
+        scored = with_mirror(network.eval(), images, score_cells(network, images))
+        found = [best_boxes(network, cells, vote=True) for cells in scored]
     assert [boxes.shape[1] for boxes in found] == [6, 6]
 
 

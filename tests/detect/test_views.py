@@ -5,7 +5,8 @@ import torch
 from gbray.data.pixels.images import region_boxes
 from gbray.detect.objective import DetectObjective, ScaledFrames
 from gbray.detect.params import StepParams
-from gbray.detect.views import Frame, Placement, frames, zoom
+from gbray.detect.views import Frame, frames, zoom
+from gbray.training.placement import Placement
 
 BOX = np.array([[40.0, 20, 60, 30, 1]])
 

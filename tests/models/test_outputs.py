@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from gbray.data.loading import load_dataset
+from gbray.data.pixels.viewport import Viewport
 from gbray.data.source import Source
 from gbray.evaluation.calibration import Calibration
 from gbray.tasks.classes import Classes
@@ -12,11 +13,12 @@ from gbray.tasks.outputs import Boxes, Labels, Masks
 
 CLASSES = Classes(names=("a", "b"), positive="b", negative="clear")
 SQUARE = np.pad(np.full((1, 4, 4), 0.8), ((1, 0), (2, 4), (2, 4)))
+WHOLE = Viewport.whole((10, 10))
 OUTPUTS = [
     Labels(CLASSES, np.array([0.2, 0.8])),
-    Boxes(CLASSES, np.array([[2, 2, 5, 5, 0.8, 1]])),
+    Boxes(CLASSES, np.array([[2, 2, 5, 5, 0.8, 1]]), viewport=WHOLE, lesion_map=SQUARE[1:]),
     Boxes(CLASSES, np.zeros((0, 6))),
-    Masks(CLASSES, SQUARE),
+    Masks(CLASSES, SQUARE, viewport=WHOLE),
 ]
 
 
@@ -31,9 +33,9 @@ def test_an_output_survives_storing_and_averaging_with_itself(output):
 @pytest.mark.parametrize("output", OUTPUTS[1::2])
 def test_findings_are_drawn_where_they_lie(output):
     picture = np.zeros((200, 200, 3), np.uint8)
-    output.moved(3, 1).draw(picture, 10, (255, 0, 0))
+    output.placed(Viewport((20, 20), (3, 1, 13, 11))).draw(picture, 10, (255, 0, 0))
     rows, columns = np.nonzero(picture[..., 0])
-    assert [columns.min(), rows.min(), columns.max(), rows.max()] == pytest.approx([50, 30, 80, 60], abs=1)
+    assert [columns.min(), rows.min(), columns.max(), rows.max()] == pytest.approx([52, 32, 82, 62], abs=4)
 
 
 def test_members_boxes_are_fused_by_score_and_one_that_misses_a_lesion_counts_against_it():
@@ -42,6 +44,13 @@ def test_members_boxes_are_fused_by_score_and_one_that_misses_a_lesion_counts_ag
     assert Boxes.mean([first, second]).values == pytest.approx(
         np.array([[0, 0, 10, 11, 0.6, 1], [50, 50, 60, 60, 0.4, 0]])
     )
+
+
+def test_a_lesion_that_two_classes_share_is_still_found_and_classes_may_nest():
+    unsure = Masks(CLASSES, np.array([SQUARE[1] * 0.45, SQUARE[1] * 0.55]), viewport=WHOLE)
+    assert [(region.label, region.area) for region in unsure.regions] == [("b", 16)]
+    nested = Masks(CLASSES, np.array([np.ones((10, 10)), SQUARE[1]]), viewport=WHOLE)
+    assert [(region.label, region.area) for region in nested.regions] == [("a", 100), ("b", 16)]
 
 
 def test_a_sample_keeps_each_classs_mask(tmp_path):

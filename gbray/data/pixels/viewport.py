@@ -89,7 +89,7 @@ class Viewport:
 
     @property
     def _stretch(self) -> np.ndarray:
-        return np.tile(np.divide(self.size, self._window_size), 2)
+        return np.ones(4) if self.aspect == 1 else np.tile(np.divide(self.size, self._window_size), 2)
 
 
 def is_spacing(spacing: float) -> bool:

@@ -6,47 +6,39 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gbray.detect.fitting import fit
-from gbray.detect.frozen.network import MASK_CELLS_A_CELL, FeatureDetector
+from gbray.detect.fitting import as_fitted, train_stage
+from gbray.detect.frozen.network import FeatureDetector
 from gbray.detect.frozen.predictor import FrozenDetector
 from gbray.detect.frozen.views import placed_frames
 from gbray.detect.network import yolo_loss
 from gbray.detect.objective import as_targets, follow, validate_boxes
+from gbray.detect.outlines import MASK_CELLS_A_CELL
 from gbray.detect.params import StepParams
 from gbray.tasks.trainer import Fitted, Job
-from gbray.training.device import best_device
-from gbray.training.frozen.masks import mask_loss, masks_in_views
-from gbray.training.frozen.views import feature_batches, geometry, stack_features
+from gbray.training.frozen.views import StoredViews, geometries
+from gbray.training.masks import mask_loss, masks_in_views
 from gbray.training.weights import load_matching
 
 _MASK_GAIN = 5
 
 
-class HeadObjective:
-    """An epoch goes through every stored view of every training image."""
-
+class HeadObjective(StoredViews):
     def __init__(self, job: Job, params: StepParams) -> None:
-        self.params, self.device, names = params, best_device(), job.classes.names
-        self.features = [features for sample in job.train for features in sample.view_features]
-        self.size, self.cells = len(self.features), len(self.features[0])
+        super().__init__(job.train, job.val)
+        self.params, names = params, job.classes.names
         has_masks, boxes, views, masks = any(sample.masks for sample in job.train), [], [], []
         for sample in job.train:
             placed, numbers = placed_frames(sample, names, params), range(len(sample.view_features))
             frames = [placed[number % len(placed)] for number in numbers]
             boxes += [frame.boxes for frame in frames]
-            views.append(torch.cat([geometry(sample.digest, number, params.augment) for number in numbers]))
+            views.append(geometries(sample, params.augment))
             own = [frame.mask if sample.marks else np.zeros((1, 1), np.uint8) for frame in frames]
             masks += [masks_in_views(own, views[-1], MASK_CELLS_A_CELL * self.cells)] if has_masks else []
         self.targets = follow(as_targets(boxes, params.image_size), torch.cat(views), params.image_size)
         self.masks = torch.cat(masks).to(self.device) if masks else None
-        self.val_features = [sample.view_features[0] for sample in job.val]
         self.val_boxes = [placed_frames(sample, names, params)[0].boxes for sample in job.val]
 
-    def draw(self, indices: Tensor, generator: torch.Generator, epoch: int) -> tuple[Tensor, Tensor]:
-        return stack_features([self.features[index] for index in indices.tolist()], self.device), indices
-
     def loss(self, network: Any, inputs: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        """The `targets` are the views' numbers."""
         outputs = network(inputs)
         loss = yolo_loss(network, outputs, inputs, self.targets[targets])
         if self.masks is not None:
@@ -54,15 +46,16 @@ class HeadObjective:
         return {"loss": loss * self.params.batch_size}
 
     def validate(self, network: Any) -> dict[str, float]:
-        batches = feature_batches(self.val_features, 2 * self.params.batch_size, self.device)
+        batches = self.val_batches(2 * self.params.batch_size)
         return validate_boxes(network, batches, self.val_boxes) if self.val_boxes else {}
 
 
 def fit_head(job: Job) -> Fitted:
     params = StepParams(**job.step.params)
     objective = HeadObjective(job, params)
-    shape = {"channels": objective.features[0].shape[-1], "cells": objective.cells}
     torch.manual_seed(job.seed)
-    network = FeatureDetector(**shape, side=params.image_size, classes=len(job.classes.names))
+    network = FeatureDetector(**objective.feature_map, side=params.image_size, classes=len(job.classes.names))
     load_matching(network, (job.parent or job.initial).arrays)
-    return fit(job, network, objective, FrozenDetector, {"feature_map": shape})
+    history = train_stage(job, network, objective)
+    settings = {"feature_map": objective.feature_map, "outlines": objective.masks is not None}
+    return as_fitted(job, network, history, FrozenDetector, settings)

@@ -8,10 +8,8 @@ from torch.nn import functional
 
 from gbray.detect import vendor
 from gbray.detect.network import LOSS_GAINS, Head
+from gbray.detect.outlines import mask_branch
 from gbray.training.frozen.neck import WIDTH, Neck, block
-
-MASK_CELLS_A_CELL = 2
-_MASK_WIDTH = 16
 
 
 class _Levels(nn.Module):
@@ -35,11 +33,7 @@ class FeatureDetector(vendor.DetectionModel):
         head.stride = self.stride = torch.tensor([side / cells, 2 * side / cells])
         head.bias_init()
         self.model = nn.Sequential(_Levels(channels), head)
-        self.masks = nn.Sequential(
-            block(WIDTH, _MASK_WIDTH * MASK_CELLS_A_CELL**2, 1),
-            nn.PixelShuffle(MASK_CELLS_A_CELL),
-            nn.Conv2d(_MASK_WIDTH, 1, 3, padding=1),
-        )
+        self.masks = mask_branch(WIDTH)
         self.yaml, self.nc, self.args = {"nc": classes, "channels": 3}, classes, LOSS_GAINS
 
     def predict(self, features: Tensor, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from gbray.detect.frozen.network import FeatureDetector
-from gbray.detect.network import score_cells
 from gbray.detect.predictor import Detector
 from gbray.tasks.frozen import FrozenPredictor
 from gbray.tasks.weights import Weights
@@ -16,10 +14,6 @@ from gbray.training.frozen.views import stack_features
 
 
 class FrozenDetector(FrozenPredictor, Detector):
-    @torch.no_grad()
-    def forward(self, embedded: Sequence[np.ndarray]) -> list[Tensor]:
-        return list(score_cells(self.network, self._as_batch(embedded)))
-
     def _build(self, weights: Weights) -> Any:
         shape = self.read_from(weights, self.settings.feature_map, self.settings.image_size)
         return FeatureDetector(shape.channels, shape.cells, self.image_size, len(self.classes.names))

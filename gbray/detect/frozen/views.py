@@ -8,10 +8,11 @@ import numpy as np
 from gbray.data.dataset import Sample
 from gbray.data.pixels.images import as_grey
 from gbray.detect.params import StepParams
-from gbray.detect.views import Frame, Placement, crops, lesion_boxes
+from gbray.detect.views import Frame, crops, lesion_boxes
 from gbray.tasks.frozen import features_of, open_backbone
 from gbray.tasks.weights import Weights
 from gbray.training.frozen.views import draw_view
+from gbray.training.placement import Placement
 
 _SHARES_OF_A_MISSING_LESION = (0.1, 0.2, 0.3)
 

@@ -7,7 +7,9 @@ const percent = (share) => (share > 0.995 ? ">99%" : share < 0.005 ? "<1%" : `${
 const state = { models: [], image: null, mask: null, frames: 1, prediction: null, work: new AbortController() };
 const model = () => state.models.find(({ name }) => name === $("model").value);
 const route = (action) => `v1/models/${encodeURIComponent(model().name)}/${action}`;
-const files = () => ({ image: state.image, mask: model().needs_mask ? state.mask : null });
+const takesMask = () => Boolean(model()?.needs_mask || model()?.finds_region);
+const files = () => ({ image: state.image, mask: takesMask() ? state.mask : null, spacing: $("spacing").value || null });
+const size = (value) => Number(value.toPrecision(3)).toLocaleString("en");
 const viewer = new Viewer($("canvas"), (mask) => {
   state.mask = mask;
   start(predict);
@@ -40,7 +42,7 @@ function forgetResult() {
   $("result").hidden = true;
   $("feedback").reset();
   $("recorded").textContent = "";
-  viewer.set({ heat: null, detections: [] });
+  viewer.set({ heat: null, findings: [] });
 }
 
 function openImage(file) {
@@ -50,6 +52,8 @@ function openImage(file) {
   viewer.set({ image: null, outline: [], mask: null });
   $("drop").hidden = false;
   $("frame").value = 0;
+  // The last image's spacing would give this one wrong sizes.
+  $("spacing").value = "";
   start(async (ask) => {
     say("Reading the image…");
     await showFrame(ask);
@@ -66,7 +70,7 @@ async function showFrame(ask) {
   $("frames").hidden = state.frames === 1;
   $("frame").max = state.frames - 1;
   $("frame-number").value = `${frame + 1} of ${state.frames}`;
-  viewer.set({ image, heat: null, detections: [] });
+  viewer.set({ image, heat: null, findings: [] });
 }
 
 async function predict(ask) {
@@ -110,9 +114,15 @@ async function explain(ask) {
 function showPrediction(prediction) {
   state.prediction = prediction;
   const { label, probabilities, unfamiliar, version, frames } = prediction;
-  const detections = (frames?.[$("frame").value] ?? prediction).detections;
+  const { detections, regions, regions_of_interest: graded } = frames?.[$("frame").value] ?? prediction;
+  const findings = detections ?? regions ?? graded ?? [];
   $("result").hidden = false;
-  $("label").textContent = label;
+  $("label").textContent = regions?.length ? `${regions.length} region${regions.length > 1 ? "s" : ""}` : label;
+  $("probabilities").hidden = Boolean(regions);
+  $("found").hidden = !graded;
+  $("found").textContent = graded?.length
+    ? "The model found the outlined region by itself. If that is wrong, trace the right one."
+    : "The model found no region of interest, so it gives no grade. If there is one, trace around it.";
   $("unfamiliar").hidden = !unfamiliar;
   $("probabilities").replaceChildren(
     ...Object.entries(probabilities).flatMap(([name, value]) => [
@@ -125,15 +135,18 @@ function showPrediction(prediction) {
   const called = detections ? "Boxes are shown" : `'${positive}' is called`;
   const rule = threshold != null && version === model().version ? ` ${called} from ${percent(threshold)}.` : "";
   $("basis").textContent = `Version ${version}.${rule}${frames ? ` One verdict for ${frames.length} frames.` : ""}`;
-  $("detections").replaceChildren(
-    ...(detections ?? []).map(({ label, score, box: [x0, y0, x1, y1] }) =>
-      element("li", {}, `${label}, ${percent(score)}, ${Math.round(x1 - x0)} × ${Math.round(y1 - y0)} px`),
-    ),
-  );
-  viewer.set({ detections: detections ?? [] });
+  $("detections").replaceChildren(...findings.map((found) => element("li", {}, describe(found))));
+  viewer.set({ findings });
 }
 
-function faithfulness({ label, empty, notes, faithfulness: { score, drop, random_drop, better_than_random } }, number) {
+function describe({ label, score, box, area, diameter, unit }) {
+  if (!box) return `${label}: ${size(diameter)} ${unit} at its longest, ${size(area)} ${unit}²`;
+  return `${label}, ${percent(score)}, ${Math.round(box[2] - box[0])} × ${Math.round(box[3] - box[1])} px`;
+}
+
+function faithfulness({ label, empty, notes, faithfulness }, number) {
+  if (!faithfulness) return element("p", { className: "hint" }, notes.join(" "));
+  const { score, drop, random_drop, better_than_random } = faithfulness;
   const figures =
     `${number}Without the marked regions, '${label}' goes from ${percent(score)} to ${percent(score - drop)}. ` +
     `Without random ones of the same area, to ${percent(score - random_drop)}.`;
@@ -142,15 +155,19 @@ function faithfulness({ label, empty, notes, faithfulness: { score, drop, random
 }
 
 function chooseModel() {
-  const { classes = [], negative, needs_mask = false, task } = model() ?? {};
+  const { classes = [], negative, finds_region, task } = model() ?? {};
   const options = (first, names, prefix) => [new Option(first, ""), ...names.map((one) => new Option(prefix + one, one))];
   $("target").replaceChildren(...options("Predicted class", classes, "For "));
   $("reading").replaceChildren(...options("Your label (optional)", [...classes, ...(negative ? [negative] : [])], ""));
-  $("method").hidden = task === "mil";
-  $("region-tools").hidden = !needs_mask;
+  const isSegmenter = task === "segment";
+  $("method").hidden = task === "mil" || isSegmenter;
+  $("target").hidden = isSegmenter && classes.length === 1;
+  [$("low").textContent, $("high").textContent] = isSegmenter ? ["sure", "unsure"] : ["weak", "strong"];
+  $("region-tools").hidden = !takesMask();
+  $("measuring").hidden = !(isSegmenter || finds_region);
   $("export").hidden = !model();
-  if (!needs_mask) state.mask = null;
-  viewer.set(needs_mask ? { canDraw: true } : { canDraw: false, outline: [], mask: null });
+  if (!takesMask()) state.mask = null;
+  viewer.set(takesMask() ? { canDraw: true } : { canDraw: false, outline: [], mask: null });
   start(predict);
 }
 
@@ -207,6 +224,7 @@ document.onkeydown = document.onkeyup = ({ key, type, target }) => {
   if (key?.toLowerCase() === "h" && !target.matches("textarea, select")) viewer.set({ isPlain: type === "keydown" });
 };
 $("model").onchange = chooseModel;
+$("spacing").onchange = () => start(predict);
 $("method").onchange = $("target").onchange = () => start(explain);
 $("frame").onchange = () =>
   start(async (ask) => {

@@ -1,9 +1,9 @@
-// The canvas: the image, the map, the boxes, and a region that the reader draws. All coordinates are the image's pixels.
+// The canvas: the image, the map, the boxes and outlines, and a region that the reader draws. All coordinates are the image's pixels.
 
 export class Viewer {
   image = null;
   heat = null;
-  detections = [];
+  findings = [];
   outline = [];
   mask = null;
   opacity = 0.6;
@@ -59,7 +59,7 @@ export class Viewer {
     if (!this.showsOutlines) return;
     pen.strokeStyle = "#7fe3a1";
     pen.stroke(path(this.outline));
-    this.detections.forEach((found, index) => drawBox(pen, found, index + 1, zoom, image.width));
+    this.findings.forEach((found, index) => drawFinding(pen, found, index + 1, zoom, image.width));
   }
 
   #point(event) {
@@ -96,12 +96,20 @@ function path(points) {
   return made;
 }
 
-function drawBox(pen, { box: [x0, y0, x1, y1], label, score }, number, zoom, imageWidth) {
-  const caption = ` ${number}  ${label} ${Math.round(100 * score)}% `;
+function around(outline) {
+  const [across, down] = [0, 1].map((axis) => outline.map((point) => point[axis]));
+  return [Math.min(...across), Math.min(...down), Math.max(...across), Math.max(...down)];
+}
+
+// A detection has a box and may have an outline. A region has an outline alone.
+function drawFinding(pen, { box, outline, label, score }, number, zoom, imageWidth) {
+  const [x0, y0, x1, y1] = box ?? around(outline);
+  const caption = box ? ` ${number}  ${label} ${Math.round(100 * score)}% ` : ` ${number} `;
   Object.assign(pen, { font: `600 ${13 / zoom}px system-ui, sans-serif`, strokeStyle: "#5cc8ff", fillStyle: "#5cc8ff" });
   const [width, height] = [pen.measureText(caption).width, 20 / zoom];
   const [left, top] = [Math.min(x0 - 1 / zoom, imageWidth - width), y0 < height ? y1 : y0 - height];
-  pen.strokeRect(x0, y0, x1 - x0, y1 - y0);
+  if (box) pen.strokeRect(x0, y0, x1 - x0, y1 - y0);
+  if (outline) pen.stroke(path(outline));
   pen.fillRect(left, top, width, height);
   pen.fillStyle = "#06121b";
   pen.fillText(caption, left, top + 0.73 * height);

@@ -10,7 +10,7 @@ import yaml
 from gbray.core import storage
 from gbray.core.errors import InputError
 
-_FILE_PARAMS = ("model", "weights", "init")
+_FILE_PARAMS = ("model", "weights", "init", "region")
 _FILE_SUFFIXES = (".pt", ".pth", ".bin", ".safetensors", ".yaml", ".yml")
 _RANGE_KINDS = ("uniform", "loguniform", "randint", "choice")
 _MOST_LEVELS = 30
@@ -152,8 +152,11 @@ def _with_absolute_files(params: Any, base: str) -> Any:
     if not isinstance(params, Mapping):
         return params
     files = {key: storage.resolve(str(params[key]), base) for key in _FILE_PARAMS if params.get(key)}
-    return {**params} | {
-        key: path
-        for key, path in files.items()
-        if (path.endswith(_FILE_SUFFIXES) and storage.exists(path)) or storage.exists(f"{path}/model.json")
+    blocks = {key: _with_absolute_files(params[key], base) for key in files if isinstance(params[key], Mapping)}
+    return {**params, **blocks} | {
+        key: path for key, path in files.items() if key not in blocks and _is_file_or_model(path)
     }
+
+
+def _is_file_or_model(path: str) -> bool:
+    return (path.endswith(_FILE_SUFFIXES) and storage.exists(path)) or storage.exists(f"{path}/model.json")

@@ -19,7 +19,9 @@ from gbray.study.config.document import flatten, merge, nest
 from gbray.tasks.classes import PatientRule
 from gbray.tasks.scoring import Scoring
 from gbray.tasks.trainer import Trainer
+from gbray.training.params import FROZEN, RegionParams
 
+REGION_ARM = "region model"
 _NAME = r"\w[\w .-]{0,99}"
 _MOST_SEEDS = 1000
 _SECONDS_A_UNIT = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
@@ -156,6 +158,27 @@ class Study(Options):
         is_plain = is_plain and "val" not in self.split.model_fields_set
         return is_plain and self.ensemble is None and len(self.seeds) == self.resources.workers == 1
 
+    @property
+    def finds_regions(self) -> bool:
+        return self.region.region is not None
+
+    @property
+    def region(self) -> RegionParams:
+        return parse(RegionParams, {key: self.params[key] for key in RegionParams.model_fields if key in self.params})
+
+    @property
+    def region_study(self) -> "Study | None":
+        """Of the segmenter that finds the regions of interest, if this study trains its own."""
+        block = {} if self.region.region == "auto" else self.region.region
+        if not isinstance(block, dict):
+            return None
+        segment = TASKS["segment"].trainer
+        block = block if block.keys() & segment.network_params else {"freeze": FROZEN} | block
+        if parse(segment.params_type, block, "params.region").init:
+            raise InputError("params.region.init: give that model as params.region, or train a new one without init.")
+        changes = {"task": "segment", "params": block, "search": {}, "arms": {REGION_ARM: {}}}
+        return self.model_copy(update=changes | {"name": self.title})
+
     def space(self, arm: str) -> dict[str, Range]:
         """An arm that sets a parameter itself does not search it."""
         return {name: values for name, values in self.search.items() if name not in flatten(self.arms[arm])}
@@ -201,7 +224,13 @@ def parse_study(document: Mapping[str, Any]) -> Study:
     if study.trainer.runs_as == "tasks" and study.resources.workers > 1:
         raise InputError(f"resources.workers: {study.task} runs its folds side by side, each on one worker.")
     parse(study.trainer.params_type, study.params, "params")
-    for arm in study.arms:
+    if study.sensitivity and not study.scoring.calibrates:
+        raise InputError(f"sensitivity: the task {study.task} has no threshold to set. Leave it out.")
+    if (study.region_study or not study.finds_regions) and study.region.region_classes:
+        raise InputError("params.region_classes: it chooses among the classes of the model that params.region names.")
+    for arm, changes in study.arms.items():
+        if changes.keys() & RegionParams.model_fields.keys():
+            raise InputError(f"arms.{arm}: all arms are tested on the same regions, so set region under params.")
         study.params_of(arm, {})
         study.variants(arm)
     for name, values in study.search.items():

@@ -106,9 +106,10 @@ def make_chain(
         features = FeatureSet(wanted.params, wanted.views, int(wanted.shows_image), backbone, code) if wanted else None
         key = hash_values(setting, step.params, parent, start, fixed, features and (features.key, features.views))
         stages.append(Stage(key, step, seed, initial, parent, split.train, split.val, settled=fixed, features=features))
-    tested, last = dataset.take(split.test), stages[-1].key
+    places = inputs.found.to_test(split.test) if inputs.found else split.test
+    tested, last = inputs.pool.take(places), stages[-1].key
     key = hash_values(last, [sample.unlabelled_key for sample in tested], _owners(tested))
-    test = Stage(key, Step("test", {}, _TEST_COST), seed, initial, last, test=split.test, features=stages[-1].features)
+    test = Stage(key, Step("test", {}, _TEST_COST), seed, initial, last, test=places, features=stages[-1].features)
     return Chain(arm, split, trial, seed, searched, params, stages, test, last)
 
 

@@ -51,7 +51,7 @@ class EnsemblePlan(Plan):
         share = stage.step.cost / sum(one.step.cost for one in chain.stages[len(chain.records) :])
         seconds = (self.clock.seconds_to_train - _SECONDS_TO_STORE) * share / max(1, math.ceil(waiting / self.at_once))
         hurried = self._hurried_key(key)
-        return replace(stage, deadline=time.time() + seconds, images_to_test=len(chain.split.test), hurried_key=hurried)
+        return replace(stage, deadline=time.time() + seconds, images_to_test=len(chain.test.test), hurried_key=hurried)
 
     def collect(self, key: str) -> bool:
         """A hurried result comes first, as a longer study may have finished the whole stage since."""
@@ -91,8 +91,7 @@ class EnsemblePlan(Plan):
         # With no limit the order is free, and the longest go first so that no core waits for them at the end.
         chains = self.chains if self.study.time_limit else sorted(self.chains, key=_cost, reverse=True)
         for chain in chains:
-            if self._advance(chain, len(chain.stages)) and chain.state == "finished" and chain.split.test:
-                self._need(chain.test, chain)
+            self._advance_to_test(chain)
         if self.study.time_limit:
             self.wanted = self._worth_the_time()
 

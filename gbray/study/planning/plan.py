@@ -33,10 +33,10 @@ class Plan(ABC):
         self.at_once = 1
         """How many stages the cluster can run."""
         self._missing: set[str] = set()
-        samples, first = inputs.dataset.samples, inputs.splits[0]
+        first = inputs.splits[0]
         # With several splits, the final model learns from all the data.
-        learned_from = {*first.train, *first.val} if len(inputs.splits) == 1 else set(range(len(samples)))
-        self._features = FeaturePlan(samples, learned_from, store)
+        learned_from = {*first.train, *first.val} if len(inputs.splits) == 1 else set(inputs.trainable)
+        self._features = FeaturePlan(inputs.pool.samples, learned_from, store)
 
     def replay(self) -> None:
         """Bring the chains up to date, and list in `wanted` the stages that can run now."""
@@ -123,6 +123,10 @@ class Plan(ABC):
             if len(chain.records) == len(chain.stages):
                 chain.state = "finished"
         return True
+
+    def _advance_to_test(self, chain: Chain) -> None:
+        if self._advance(chain, len(chain.stages)) and chain.state == "finished" and chain.split.test:
+            self._need(chain.test, chain)
 
     def _need(self, stage: Stage, chain: Chain) -> Record | None:
         if stage.key in self.failures:

@@ -132,8 +132,7 @@ class SearchPlan(Plan):
                 others = [self._chain(search, best.trial, seed, best.searched) for seed in search.split.seeds[1:]]
                 search.finalists = [best, *others]
         for chain in search.finalists or ():
-            if self._advance(chain, len(chain.stages)) and chain.state == "finished":
-                self._need(chain.test, chain)
+            self._advance_to_test(chain)
 
     def _advance_cohort(self, cohort: Cohort, cuts: Sequence[Cut]) -> None:
         for cut in cuts[len(cohort.scores) :]:
@@ -203,7 +202,7 @@ class SearchPlan(Plan):
         best = max(chosen, key=lambda chain: (votes[repr(chain.searched)], self._score(chain)))
         alike = [chain for chain in chosen if chain.searched == best.searched]
         settled = [_medians([chain.records[depth].settled for chain in alike]) for depth in range(len(best.stages))]
-        everything = Split(self.study.seeds[:1], "", tuple(range(len(self.inputs.dataset.samples))), (), ())
+        everything = Split(self.study.seeds[:1], "", self.inputs.trainable, (), ())
         chain = make_chain(self.inputs, best.arm, everything, best.trial, everything.seeds[0], best.searched, settled)
         self.chains.append(chain)
         return chain

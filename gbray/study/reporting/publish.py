@@ -15,12 +15,13 @@ from gbray.study.reporting.results import Results
 from gbray.study.tracker import Tracker
 
 FAILURES = "failures.txt"
+STOPPED_EARLY = "Ray stopped before the study was complete. Run the same command to resume."
 
 
 def publish(schedule: Schedule, tracker: Tracker, out: str, clock: Clock) -> Summary:
     plan = schedule.plan
     if plan.outcome is None:
-        raise StudyFailedError("Ray stopped before the study was complete. Run the same command to resume.")
+        raise StudyFailedError(STOPPED_EARLY)
     results = Results(plan, plan.outcome)
     summary = results.summary(tracker.run.id, out, schedule.counts)
     card = writing.model_card(results, summary, results.winner)
@@ -28,7 +29,7 @@ def publish(schedule: Schedule, tracker: Tracker, out: str, clock: Clock) -> Sum
     summary = replace(summary, model_uri=f"models:/{summary.name}/{version}")
     files, shared_page = _report(results, summary, card, clock)
     model = results.winner.with_card(version=version)
-    files |= {f"model/{name}": content for name, content in folder_files(model.card, model.members).items()}
+    files |= {f"model/{name}": content for name, content in folder_files(model.contents).items()}
     if schedule.tracebacks:
         files[FAILURES] = failures_text(schedule)
     try:

@@ -1,6 +1,6 @@
 """A concluded plan's calibrated models and their figures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
@@ -23,7 +23,7 @@ from gbray.study.planning.chains import Chain
 from gbray.study.planning.plan import Outcome, Plan
 from gbray.study.planning.selection import Selector
 from gbray.study.reporting.flaws import find_flaws
-from gbray.tasks.outputs import Output
+from gbray.tasks.outputs import Output, Ungraded
 
 _RELIABLE = 0.9
 _MOST_ARMS_IN_ALL_PAIRS = 4
@@ -49,23 +49,21 @@ class Results:
     def model_of(self, chain: Chain) -> Model:
         """Calibrated, but with no record of what it has seen."""
         members = [(one.params, self.plan.store.weights(one.stages[-1].key)) for one in chain.members]
-        return self.inputs.model(members, list(chain.members.values()), self._calibration(chain))
+        model = self.inputs.model(members, list(chain.members.values()), self._calibration(chain))
+        if found := self.inputs.found:
+            return replace(model, region_model=found.models[chain.split.test]).with_card(region_classes=found.classes)
+        return model
 
     def cases(self, chains: Sequence[Chain]) -> list[Case]:
         for chain in (chain for chain in chains if chain not in self._cases):
-            calibration, familiarity, test = self._calibration(chain), self._familiarity(chain.split), chain.split.test
-            flags = familiarity.flags(self._appearances[list(test)]).tolist() if familiarity else [None] * len(test)
-            self._cases[chain] = [
-                Case(index, raw, raw.calibrated(calibration), flag, chain.seed, chain.split.fold)
-                for index, flag, raw in zip(test, flags, self._tested(chain), strict=True)
-            ]
+            self._cases[chain] = list(self._test_cases(chain))
         return [case for chain in chains for case in self._cases[chain]]
 
     def summary(self, run_id: str, out: str, stages: dict[str, int]) -> Summary:
         """With an empty `model_uri`, which comes from registering the model."""
         winner, headline = self.outcome.winner, self.cases(self.outcome.headline)
         measured = {arm: self.scorer.by_seed(self.cases(own)) for arm, own in self.outcome.finalists.items()}
-        needs_region = self.winner.predictor.needs_region
+        needs_region = self.winner.needs_mask
         return Summary(
             name=self.study.title,
             task=self.study.task,
@@ -96,6 +94,8 @@ class Results:
             ),
             folds=self.scorer.by_fold(headline) if len(self.inputs.splits) > 1 else [],
             remarks=self.scorer.remarks,
+            unit=self.scoring.unit(self.dataset.samples),
+            region=self.scorer.regions(headline) if self.inputs.found else None,
             time_limit=self.study.time_limit,
             ensemble=self._ensemble(winner) if isinstance(winner, Blend) else None,
         )
@@ -130,9 +130,23 @@ class Results:
             self._held_outs[chain] = samples, [output for source in sources for output in source.values()]
         return self._held_outs[chain]
 
-    def _tested(self, chain: Chain) -> list[Output]:
-        each = [self.plan.outputs(member.test.key) for member in chain.members]
-        return [self.scoring.output.mean(own, list(chain.members.values())) for own in zip(*each, strict=True)]
+    def _test_cases(self, chain: Chain) -> Iterator[Case]:
+        calibration, familiarity, test = self._calibration(chain), self._familiarity(chain.split), chain.split.test
+        flags = familiarity.flags(self._appearances[list(test)]).tolist() if familiarity else [None] * len(test)
+        each = zip(*(self.plan.outputs(member.test.key) for member in chain.members), strict=True)
+        means = (self.scoring.output.mean(own, list(chain.members.values())) for own in each)
+        raw, samples, found = (
+            dict(zip(chain.test.test, means, strict=True)),
+            self.inputs.pool.samples,
+            self.inputs.found,
+        )
+        for index, flag in zip(test, flags, strict=True):
+            rest = calibration, flag, chain.seed, chain.split.fold
+            place = found.places[test].get(index) if found else index
+            case = Case.of(index, Ungraded.among(self.classes) if place is None else raw[place], *rest)
+            if found and index in found.drawn:
+                case = case.beside(Case.of(index, raw[index], *rest), samples[index], samples[place] if place else None)
+            yield case
 
     def _ensemble(self, winner: Blend) -> EnsembleRecord:
         selector = Selector(self.scoring, self.dataset.samples)

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from gbray.models.model import Model
 from gbray.report.ensemble import EnsembleRecord
 from gbray.report.summary import Summary, percent, show
+from gbray.study.config.spec import REGION_ARM
 from gbray.study.reporting.results import Results
 
 _LONGEST_DESCRIPTION = 5000
@@ -36,7 +37,9 @@ def methods(results: Results, summary: Summary) -> str:
     sentences += [
         _selection(summary, summary.ensemble) if summary.ensemble else chosen,
         f"The final model is {_recipe(results, summary)}.",
-        f"{_calibration(results.winner, held_out)} {_threshold_rule(results)}",
+        *([_calibration(results.winner, held_out)] if results.scoring.calibrates else []),
+        _threshold_rule(results),
+        *_region_model(results),
         *_pooling(results, summary),
         f"The 95% intervals are score intervals at the variance of 1,000 bootstrap draws of {summary.split_by}s"
         + (
@@ -57,7 +60,11 @@ def model_card(results: Results, summary: Summary, model: Model) -> dict[str, st
     card = model.card
     figures = "; ".join(f"{name} {show(figure, '')}" for name, figure in summary.test.items())
     threshold = "" if card.calibration.threshold is None else f" It is {card.calibration.threshold:.3f}."
-    region = " It needs a mask of the region of interest." if model.predictor.needs_region else ""
+    region = " It needs a mask of the region of interest." if model.needs_mask else ""
+    region = " ".join([region, *_region_model(results)]).rstrip()
+    names = ", ".join(card.classes.names)
+    classes = f"The positive class is '{card.classes.positive}', among {names}."
+    classes = classes if results.scoring.calibrates else f"It outlines: {names}."
     sites = len({sample.site for sample in results.dataset.samples} - {""})
     familiar = "It was trained on too few images to tell unfamiliar ones."
     if card.familiarity:
@@ -75,10 +82,11 @@ def model_card(results: Results, summary: Summary, model: Model) -> dict[str, st
     return {
         "Result": summary.verdict,
         "Intended use": "Research. This is not a medical device, and it is not for diagnosis.",
-        "Model": f"It is {_recipe(results, summary)}. The positive class is "
-        f"'{card.classes.positive}', among {', '.join(card.classes.names)}.{region}",
+        "Model": f"It is {_recipe(results, summary)}. {classes}{region}",
         "Data": f"{_data(results)} {_design(results)}",
-        "Cross-validated figures" if summary.cross_validated else "Test figures": f"{figures}.",
+        "Cross-validated figures" if summary.cross_validated else "Test figures": " ".join(
+            [f"{figures}.", *summary.about_figures]
+        ),
         "Threshold": _threshold_rule(results) + threshold,
         "Unfamiliar input": familiar,
         "Limits": " ".join(limits),
@@ -95,6 +103,21 @@ def _recipe(results: Results, summary: Summary) -> str:
     if summary.ensemble:
         return summary.ensemble.in_words()
     return results.study.trainer.recipe(results.outcome.winner.params)
+
+
+def _region_model(results: Results) -> list[str]:
+    study, found = results.study.region_study, results.inputs.found
+    if study:
+        recipe = study.trainer.recipe(study.trainer.settle(study.params_of(REGION_ARM, {}), results.dataset.samples))
+        source = f"{recipe}. One was trained in each split, without its test patients"
+    elif found:
+        source = f"the model '{found.models[()].card.name}', which has learned from no test patient"
+    else:
+        return []
+    return [
+        f"The region of interest is found by {source}. Training and validation used the data's own regions "
+        "wherever it had them, and testing used the found ones."
+    ]
 
 
 def _selection(summary: Summary, ensemble: EnsembleRecord) -> str:
@@ -144,7 +167,7 @@ def _pooling(results: Results, summary: Summary) -> list[str]:
             sentences.append("A patient counted as positive, and was called so, if any of their images was.")
         else:
             sentences.append("A patient's label and call were those of most of their images.")
-    if len({fold.fold for fold in summary.folds}) > 1:
+    if len({fold.fold for fold in summary.folds}) > 1 and results.scoring.calibrates:
         sentences.append("Ranking metrics were computed inside each fold, and averaged by the folds' sizes.")
     return sentences
 

@@ -13,15 +13,17 @@ from gbray.models.tasks import TASKS
 PACKAGE = Path(__file__).parents[2]
 # The readers of files are missing here, as a stage's key has the pixels and marks that they gave.
 _SHARED = (
-    "tasks/*.py",
-    "training/*.py",
+    "tasks/**/*.py",
+    "training/**/*.py",
     "data/audit/copies.py",
     "data/dataset.py",
     "data/pixels/images.py",
+    "data/pixels/viewport.py",
     "evaluation/__init__.py",
     "evaluation/calibration.py",
     "evaluation/classification.py",
     "evaluation/detection.py",
+    "evaluation/segmentation.py",
 )
 _NOT_DECIDING = ("explaining.py", "tables.py", "columns.py")
 

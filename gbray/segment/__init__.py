@@ -1,0 +1,1 @@
+"""The segmenter: outlines of lesions and organs, and their sizes."""
