@@ -48,9 +48,13 @@ class Prediction(FrameCall):
     outlined: Outlined | None = field(default=None, repr=False, compare=False)
 
     @property
+    def has_mask(self) -> bool:
+        return self.outlined is not None and self.outlined.output.has_outlines
+
+    @property
     def mask(self) -> np.ndarray:
         """On the source image's pixels: 0 for the background, and each class by its place in the model's, from 1."""
-        if self.outlined is None or not self.outlined.output.has_outlines:
+        if not (self.outlined and self.has_mask):
             raise InputError("this model draws no outlines, so it has no mask to give")
         output = self.outlined.output
         return class_numbers(parts_of(output, self.outlined.classes), output.classes.names, output.viewport)

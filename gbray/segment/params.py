@@ -27,7 +27,7 @@ class FitParams(LoopParams):
     views: int | None = Field(None, ge=1, le=64)
     """Of each image, on a frozen backbone. None follows the number of training images."""
     epochs: int = Field(40, ge=1, le=100_000)
-    lr: float = Field(1.5e-3, gt=0)
+    lr: float = Field(2e-3, gt=0)
 
 
 class SegmentParams(FitParams):

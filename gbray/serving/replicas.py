@@ -103,7 +103,9 @@ class Predictions(_Replica):
     async def predict(self, upload: Upload, as_png: bool) -> dict[str, Any] | Refusal:
         def finish(job: Job, scan: Scan, _: np.ndarray | None) -> dict[str, Any]:
             prediction = job.model.answer(scan, job.judged)
-            answer = prediction.to_dict() | ({"mask": prediction.mask_png()} if as_png else {})
+            answer = prediction.to_dict()
+            if as_png and prediction.has_mask:
+                answer["mask"] = prediction.mask_png()
             self._count.inc(tags={tag: _tag_value(str(answer[tag])) for tag in _COUNTED_BY})
             return answer
 

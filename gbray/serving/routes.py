@@ -56,11 +56,10 @@ def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str)
     @api.post("/v1/models/{name}/predict", openapi_extra=describe_form(PredictOptions))
     async def predict(name: str, request: Request) -> Response:
         """The champion's `label`, `probabilities` and `unfamiliar`, with a detector's `detections` or a segmenter's
-        `regions`. With `Accept: image/png`, the mask of its outlines alone."""
+        `regions`. With `Accept: image/png`, the mask alone, if the model draws outlines."""
         image, mask, options = await read_form(request, PredictOptions)
-        as_png = _wants_png(request)
-        answer = await _answer(predictions.predict(Upload(name, image, mask, options.spacing), as_png))
-        return Response(answer["mask"], 200, _naming(answer), "image/png") if as_png else JSONResponse(answer)
+        answer = await _answer(predictions.predict(Upload(name, image, mask, options.spacing), _wants_png(request)))
+        return Response(answer["mask"], 200, _naming(answer), "image/png") if "mask" in answer else JSONResponse(answer)
 
     @api.post("/v1/models/{name}/explain", openapi_extra=describe_form(ExplainForm))
     async def explain(name: str, request: Request) -> Response:

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -29,8 +30,10 @@ def service(trained, serving, free_port, tmp_path_factory):
     def register(model):
         return registry.register(client, run_id, model, "", {}, [])
 
-    for task in ("detect", "classify", "mil"):
+    for task in ("detect", "segment", "classify", "mil"):
         register(trained(task))
+    raw = replace(trained("classify"), region_model=trained("segment"))
+    register(raw.with_card(name="raw", region_classes=("foreground",)))
     client.create_registered_model("another tool's")
     trace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=bind,connect", "-o", home / "trace"]
     environment = {"GBRAY_HOME": str(home), "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{tracking_port}"}

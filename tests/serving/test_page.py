@@ -2,10 +2,12 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from gbray.data.pixels.images import read_mask, region_boxes
+from gbray.data.phantoms import phantom
+from gbray.data.pixels.images import encode_png, read_mask, region_boxes
 
 expect.set_options(timeout=60_000)
 
@@ -23,7 +25,7 @@ def page(service):
         page.goto(service.url)
         page.fill("#key", service.key)
         page.keyboard.press("Enter")
-        expect(page.locator("#model option")).to_have_count(3)
+        expect(page.locator("#model option")).to_have_count(5)
         yield page
         assert errors == []
         assert all(address.removeprefix("blob:").startswith(service.url) for address in addresses)
@@ -61,6 +63,29 @@ def test_a_reader_draws_a_region_sees_the_map_and_records_a_reading(page, scan, 
     (folder / "empty.json").touch()
     page.click("#export")
     expect(page.locator("#status")).to_contain_text("left out of the export (1): empty.json")
+
+
+def test_outlines_sizes_and_found_regions_show(page, scan, tmp_path):
+    page.select_option("#model", "segment")
+    upload(page, scan[0])
+    expect(page.locator("#detections li")).to_contain_text("px at its longest")
+    page.fill("#spacing", "0.25")
+    page.keyboard.press("Tab")
+    expect(page.locator("#detections li")).to_contain_text("mm²")
+    expect(page.locator("#faithfulness")).to_contain_text("unsure")
+    page.screenshot(path=tmp_path / "segment.png")
+    outlined = page.locator("#canvas").screenshot()
+    page.uncheck("#outlines")
+    assert page.locator("#canvas").screenshot() != outlined
+    page.check("#outlines")
+
+    page.select_option("#model", "raw")
+    expect(page.locator("#faithfulness")).to_contain_text("Without the marked regions")
+    expect(page.locator("#found")).to_contain_text("found the outlined region")
+    page.screenshot(path=tmp_path / "raw.png")
+    upload(page, encode_png(phantom("clear", np.random.default_rng(5))[0]))
+    expect(page.locator("#label")).to_have_text("no region")
+    expect(page.locator("#spacing")).to_have_value("")
 
 
 def test_detections_methods_errors_and_the_api_page_show(page, scan):

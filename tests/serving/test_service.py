@@ -56,6 +56,21 @@ def test_http_gives_pythons_prediction_and_explanation(service, trained, scan, t
     assert np.abs(read_image(png.content).astype(int) - expected.overlay).max() <= 4
 
 
+def test_http_gives_outlines_millimetres_and_the_mask(service, trained, scan):
+    expected = trained("segment").predict(scan[0], spacing=0.25)
+    (region,) = service.post("segment", "predict", scan[0], spacing=0.25).json()["regions"]
+    assert (region["unit"], region["area"]) == ("mm", pytest.approx(expected.regions[0].area, rel=0.01))
+    png = service.post("segment", "predict", scan[0], headers={"Accept": "image/png"})
+    assert np.mean(np.array(Image.open(io.BytesIO(png.content))) == expected.mask) > 0.999
+    explained = service.post("segment", "explain", scan[0], spacing=0.25).json()
+    assert (explained["regions"][0]["unit"], explained["explanations"][0]["method"]) == ("mm", "uncertainty")
+    assert service.post("segment", "predict", scan[0], spacing=-1).status_code == 422
+    assert service.post("classify", "predict", *scan, {"Accept": "image/png"}).json()["label"] == "cyst"
+
+    raw = service.post("raw", "explain", scan[0]).json()
+    assert raw["prediction"]["label"] == "cyst" and raw["prediction"]["regions_of_interest"] and raw["regions"]
+
+
 def test_requests_are_batched_and_a_bad_one_fails_alone(service, trained, manifest):
     images = [(manifest.parent / f"phantom-{number:03}.png").read_bytes() for number in range(48)]
     images[20] = images[20][:200]
@@ -173,6 +188,8 @@ def test_only_the_health_check_and_the_page_answer_without_the_key(service, scan
         ("classify", True),
         ("detect", False),
         ("mil", True),
+        ("raw", False),
+        ("segment", False),
     ]
 
 
