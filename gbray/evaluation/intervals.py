@@ -122,6 +122,9 @@ class Resampling:
         prior = _PRIOR_ERRORS / support
         spread = value * (1 - value) if is_share else value
         scale = (noise.margin(ALPHA) ** 2 + quantile**2 * prior / support) / (spread + prior)
+        if not is_share:
+            # One or two patients' values hardly vary in the draws, though the next patient's might be double or none.
+            scale = max(scale, quantile**2 * value / support**2)
         # The ends solve (end - value)² = scale · end · (1 - end), without the last factor for a rate.
         reach = np.sqrt(scale * spread + scale**2 / 4)
         low, high = (value + scale / 2 + np.array([-reach, reach])) / (1 + scale * is_share)

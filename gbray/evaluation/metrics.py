@@ -34,7 +34,9 @@ _METRICS = {
     "surface_dice": Metric("share of both outlines that lies close to the other", "cases"),
     "hd95": Metric("95th percentile of the distance between the outlines", "cases", "length", higher_is_better=False),
     "diameter_error": Metric("mean error in the largest region's diameter", "cases", "length", higher_is_better=False),
-    "false_regions": Metric("regions found an image that has none", "controls", "per image", higher_is_better=False),
+    "false_regions": Metric(
+        "mean number of regions found in an image that has none", "controls", "per image", higher_is_better=False
+    ),
 }
 
 

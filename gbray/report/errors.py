@@ -28,7 +28,7 @@ class ShownError:
 
 def show_error(model: Model | None, sample: Sample, output: Output) -> ShownError:
     """With the model's Grad-CAM, which costs a quarter of the hybrid's passes through the network."""
-    pixels, sentence = sample.pixels(), output.mistake_in_words(sample.label)
+    pixels, sentence = sample.pixels(), output.mistake_in_words(sample)
     scale = _SIDE / max(pixels.shape[:2])
     size = max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale))
     plain = resize(as_rgb(pixels), *size).copy()

@@ -76,6 +76,7 @@ def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
         sites=scorer.by_site(cases),
         remarks=scorer.remarks,
         unit=scorer.scoring.unit(dataset.samples),
+        size_errors=scorer.size_errors(cases),
         region=scorer.regions(cases) if model.region_model else None,
         images=len(tested),
         left_out=len(seen),

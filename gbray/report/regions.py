@@ -19,7 +19,7 @@ class RegionRecord:
     difference: Comparison | None = None
     """In the study's metric: with found regions, less with drawn ones."""
 
-    def sentences(self, metric: str) -> list[str]:
+    def in_words(self, metric: str) -> str:
         missed = f"It found none in {self.not_found} of {self.images} images, which count as wrong calls."
         sentences = [
             "The test figures use the regions of interest that the model found by itself.",
@@ -35,4 +35,4 @@ class RegionRecord:
                 f"Given the marked regions, {metric} is {self.with_drawn[metric]['value']:.3f}, so finding them "
                 f"changes it by {gap.difference:+.3f} (95% interval {gap.low:+.3f} to {gap.high:+.3f})."
             )
-        return [" ".join(sentences)]
+        return " ".join(sentences)

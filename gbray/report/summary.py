@@ -42,6 +42,26 @@ class Fold:
 
 
 @dataclass(frozen=True)
+class SizeError:
+    """Measured less true sizes: their mean, and the limits of agreement."""
+
+    size: str
+    """`diameter` or `area`."""
+    label: str
+    images: int
+    low: float
+    mean: float
+    high: float
+
+    def in_words(self, unit: str) -> str:
+        return (
+            f"On {self.images} images, the measured diameter of '{self.label}' is {abs(self.mean):.1f} {unit} too "
+            f"{'small' if self.mean < 0 else 'large'} on average, with limits of agreement from {self.low:+.1f} to "
+            f"{self.high:+.1f} {unit}."
+        )
+
+
+@dataclass(frozen=True)
 class Tested:
     """What a study and an evaluation both report."""
 
@@ -61,6 +81,7 @@ class Tested:
     """Why figures are missing."""
     unit: Unit | None = field(default=None, kw_only=True)
     """Of the figures that are lengths."""
+    size_errors: list[SizeError] = field(default_factory=list, kw_only=True)
     region: RegionRecord | None = field(default=None, kw_only=True)
     """If the model finds its own region of interest."""
 
@@ -76,10 +97,10 @@ class Tested:
     @property
     def about_figures(self) -> list[str]:
         """What a reader must know to take the figures for what they are."""
-        return [
-            *([_UNITS[self.unit]] if self.unit else []),
-            *(self.region.sentences(self.metric) if self.region else []),
-        ]
+        if self.unit:
+            diameters = [one.in_words(self.unit) for one in self.size_errors if one.size == "diameter"]
+            return [_UNITS[self.unit], *diameters]
+        return [self.region.in_words(self.metric)] if self.region else []
 
     def to_json(self) -> str:
         return json.dumps({"verdict": self.verdict} | asdict(self), indent=1)

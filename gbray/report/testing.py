@@ -14,12 +14,12 @@ from gbray.data.dataset import Dataset, Sample
 from gbray.data.tables import to_csv
 from gbray.evaluation import Metrics, mean_over_folds, weighted_mean
 from gbray.evaluation.calibration import Calibration
-from gbray.evaluation.charts import Chart, mean_chart
+from gbray.evaluation.charts import Chart, limits_of_agreement, mean_chart
 from gbray.evaluation.comparisons import compare
 from gbray.evaluation.segmentation import dice
 from gbray.models.prediction import as_plain
 from gbray.report.regions import RegionRecord
-from gbray.report.summary import Confusion, Figures, Fold, Site
+from gbray.report.summary import Confusion, Figures, Fold, Site, SizeError
 from gbray.tasks.outputs import Output, Ungraded
 from gbray.tasks.scoring import Scoring
 
@@ -90,6 +90,14 @@ class Scorer:
             patients = scorer.resampling.patients if self.dataset.has_patients else None
             folds.append(Fold(own[0].fold, seeds, len(alike[0]), patients, scorer.figures(own)))
         return folds
+
+    def size_errors(self, cases: Sequence[Case]) -> list[SizeError]:
+        return [
+            SizeError(size, name, len(true), *limits_of_agreement(measured - true))
+            for size, by_class in self.scoring.sizes(*self._end_to_end(cases)).items()
+            for name, (true, measured) in by_class.items()
+            if len(true) > 1
+        ]
 
     def regions(self, cases: Sequence[Case]) -> RegionRecord:
         """Of a model that finds its own."""

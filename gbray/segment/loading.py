@@ -12,6 +12,11 @@ from gbray.tasks.outputs import NO_REGION
 FOREGROUND = "foreground"
 
 _NARROWEST_MILLIMETRES = 10
+_FEWEST_NEGATIVES = 10
+_ALWAYS_A_REGION = (
+    "Images without a region: {}. From so few, a model learns that there always is one, so it cannot tell whether an "
+    "image is normal. Add such images if it must."
+)
 _UNMARKED = "the image has no region, though others of its label have, and counts as a negative; check its mask"
 _NO_SPACING = "the image has no spacing, though others have, so all sizes are in pixels; add a 'spacing' column"
 _NARROW = (
@@ -37,6 +42,8 @@ def as_regions(dataset: Dataset) -> Dataset:
     if not dataset.names_regions:
         samples = [sample.with_classes(lambda _: FOREGROUND) for sample in samples]
     samples = [replace(sample, label=_largest_class(sample), stratum=sample.label) for sample in samples]
+    if samples and (negatives := sum(not sample.marks for sample in samples)) < _FEWEST_NEGATIVES:
+        remarks.append(Problem(_ALWAYS_A_REGION.format(negatives), severity="warning"))
     unmeasured = [sample for sample in samples if not sample.viewport.spacing]
     if 0 < len(unmeasured) < len(samples):
         remarks += [Problem(_NO_SPACING, sample.name, None, "warning") for sample in unmeasured]

@@ -153,13 +153,17 @@ class MaskScoring(Scoring[Masks]):
         lines = {name: share_reaching(own) for name, own in self._dices(samples, raw).items()}
         return {"dice": Chart("Dice by image", "Dice", "share of images that reach it", lines, "precision")}
 
-    def pooled_charts(self, samples: Sequence[Sample], outputs: Sequence[Masks]) -> list[Chart]:
+    def sizes(self, samples: Sequence[Sample], outputs: Sequence[Masks]) -> dict[str, dict[str, Line]]:
         sizes: dict[str, dict[str, Line]] = defaultdict(dict)
         for name, pairs in self._pairs(samples, outputs):
             matched = [own for own in (pair.sizes() for pair in pairs if pair.is_present) if own]
             for size in matched[0] if matched else ():
                 true, found = np.array([own[size] for own in matched]).T
                 sizes[size][name] = true, found
+        return sizes
+
+    def pooled_charts(self, samples: Sequence[Sample], outputs: Sequence[Masks]) -> list[Chart]:
+        sizes = self.sizes(samples, outputs)
         units = {"diameter": self.unit(samples), "area": f"{self.unit(samples)}²"}
         charts = [chart for size, pairs in sizes.items() for chart in size_charts(size, units[size], pairs)]
         return [*self._reliability(samples, outputs), *charts]

@@ -11,7 +11,7 @@ from gbray.data.pixels.viewport import Unit
 from gbray.evaluation import Metrics, plain
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.chance import Chance
-from gbray.evaluation.charts import Chart
+from gbray.evaluation.charts import Chart, Line
 from gbray.evaluation.intervals import Resampling
 from gbray.tasks.classes import Classes
 from gbray.tasks.outputs import Output
@@ -86,6 +86,10 @@ class Scoring(ABC, Generic[OutputT]):
     def unit(self, samples: Sequence[Sample]) -> Unit | None:
         """Of its metrics that are lengths, if it has any."""
         return None
+
+    def sizes(self, samples: Sequence[Sample], outputs: Sequence[OutputT]) -> dict[str, dict[str, Line]]:
+        """If it measures: by kind of size and by class, the true and the measured ones."""
+        return {}
 
     def resampling(self, samples: Sequence[Sample]) -> Resampling:
         patients, labels = [one.patient for one in samples], [one.label for one in samples]

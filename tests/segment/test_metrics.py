@@ -96,6 +96,15 @@ def test_a_class_of_one_patient_gets_a_wide_interval():
     assert figures["dice/cyst"]["low"] < 0.5 < 0.85 < figures["dice/mass"]["low"]
 
 
+def test_one_empty_image_says_little_about_false_regions():
+    samples = [*(case(number, mass=square(10, 10, 20)) for number in range(40)), case(40)]
+    scoring = MaskScoring(TWO)
+    resampling = scoring.resampling(samples)
+    outputs = [said(mass=square(12, 10, 20))] * 41
+    figure = resampling.summarise([scoring.measure(samples, outputs, resampling.weights)])["false_regions/mass"]
+    assert figure["low"] < 0.2 < figure["value"] == 1 < 5 < figure["high"]
+
+
 def test_limits_of_agreement():
     assert limits_of_agreement(np.array([0.0, 1, 2])) == pytest.approx((-0.96, 1, 2.96))
 

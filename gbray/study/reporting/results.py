@@ -95,6 +95,7 @@ class Results:
             folds=self.scorer.by_fold(headline) if len(self.inputs.splits) > 1 else [],
             remarks=self.scorer.remarks,
             unit=self.scoring.unit(self.dataset.samples),
+            size_errors=self.scorer.size_errors(headline),
             region=self.scorer.regions(headline) if self.inputs.found else None,
             time_limit=self.study.time_limit,
             ensemble=self._ensemble(winner) if isinstance(winner, Blend) else None,

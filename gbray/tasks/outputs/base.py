@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from gbray.data.dataset import Sample
 from gbray.data.pixels.viewport import Viewport
 from gbray.evaluation.calibration import Calibration
 from gbray.tasks.classes import Classes
@@ -74,11 +75,11 @@ class Output(ABC):
         others = sum(value for name, value in self.probabilities.items() if name != label)
         return as_log_odds(self.probabilities[label], others)
 
-    def mistake_in_words(self, truth: str) -> str:
+    def mistake_in_words(self, sample: Sample) -> str:
         """To follow the image's name."""
         scores = ", ".join(f"{name} {value:.0%}" for name, value in self.probabilities.items())
-        right_label = " The error is in the boxes." if truth == self.label else ""
-        return f"is '{truth}', and was called '{self.label}' ({scores}).{right_label}"
+        right_label = " The error is in the boxes." if sample.label == self.label else ""
+        return f"is '{sample.label}', and was called '{self.label}' ({scores}).{right_label}"
 
     def to_json(self) -> Any:
         return self.values.tolist()

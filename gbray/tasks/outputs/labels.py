@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from gbray.data.dataset import Sample
 from gbray.evaluation.calibration import Calibration
 from gbray.tasks.classes import Classes
 from gbray.tasks.outputs.base import Output
@@ -57,8 +58,8 @@ class Ungraded(Labels):
     def probabilities(self) -> dict[str, float]:
         return {}
 
-    def mistake_in_words(self, truth: str) -> str:
-        return f"is '{truth}', and got no grade, as no region of interest was found."
+    def mistake_in_words(self, sample: Sample) -> str:
+        return f"is '{sample.label}', and got no grade, as no region of interest was found."
 
     def calibrated(self, calibration: Calibration) -> Self:
         return self

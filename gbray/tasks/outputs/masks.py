@@ -7,12 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from gbray.data.dataset import Sample
 from gbray.data.pixels.viewport import Viewport
 from gbray.evaluation.calibration import Calibration
+from gbray.evaluation.segmentation import dice
 from gbray.tasks.classes import Classes
 from gbray.tasks.outputs.base import Output
 from gbray.tasks.outputs.maps import maps_from_json, maps_to_json, mean_maps
-from gbray.tasks.outputs.regions import Colour, Part, Region, draw_outline, find_parts
+from gbray.tasks.outputs.regions import Colour, Part, Region, draw_outline, find_parts, union
 
 _LIKELY = 0.5
 
@@ -57,10 +59,16 @@ class Masks(Output):
     def called(self) -> set[str]:
         return {self.label, *(part.label for part in self.parts)}
 
-    def mistake_in_words(self, truth: str) -> str:
-        if not self.parts:
-            return "has a region, and none was found."
-        return "has no region, yet one was found." if truth == self.classes.negative else "is outlined differently."
+    def mistake_in_words(self, sample: Sample) -> str:
+        faults = []
+        for name in self.classes.names:
+            mask = sample.mask_of(name)
+            found = union((part for part in self.parts if part.label == name), mask.shape)
+            if mask.any():
+                faults.append(f"a Dice of {dice(mask, found):.2f} for '{name}'")
+            elif found.any():
+                faults.append(f"a false region of '{name}'")
+        return f"has {' and '.join(faults)}."
 
     def to_json(self) -> Any:
         return maps_to_json(self.values) | {"size": self.viewport.size}
