@@ -8,12 +8,20 @@ import numpy as np
 
 from gbray.core.errors import InputError
 from gbray.data.dataset import Box, Mark
-from gbray.data.pixels.images import read_mask, region_boxes, without_specks
-from gbray.data.pixels.masks import class_regions, mask_values
+from gbray.data.pixels.images import open_mask, region_boxes, without_specks
+from gbray.data.pixels.masks import BACKGROUND, class_regions, marked_region
+from gbray.data.pixels.outlines import fill_outlines, is_line
 from gbray.data.pixels.viewport import Viewport
 from gbray.data.source import LESION, NO_LESION, Entry
 
 _ROUNDING_PIXELS = 1
+_SMALLEST_SIDE = 3
+_FILLED = "the mask is a thin, closed line, so its inside is the region; data.mask_outlines=keep keeps the line alone"
+_LINE = "the mask is a thin line that encloses nothing; close it if it is an outline, or set data.mask_outlines=keep"
+_TINY = "a marked region is under 3 pixels wide and high, as from a stray click; draw it again"
+_JOINED = "masks or drawings of one class overlap, and are taken for one lesion"
+_OVERLAP = "annotations of one class overlap, and each counts as a lesion; join them if they are pieces of one"
+_SWAPPED = "the mask's rows and columns are swapped against the image's; save it transposed, or as PNG"
 
 
 @dataclass
@@ -23,11 +31,16 @@ class Marking:
     viewport: Viewport
     mask_classes: Mapping[str, str]
     read: Callable[[str], bytes]
+    mask_values: Sequence[str] = ()
+    fills_outlines: bool = True
     marks: set[Mark] = field(default_factory=set)
     regions: dict[str, np.ndarray] = field(default_factory=dict)
     changes: set[str] = field(default_factory=set)
+    warnings: set[str] = field(default_factory=set)
     unnamed_values: set[str] = field(default_factory=set)
-    """The values in masks to which nothing gives a class."""
+    """The values in masks, where no option says what they mean."""
+    mixes_values: bool = False
+    """Whether one mask holds several of those."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -38,15 +51,15 @@ class Marking:
         if entry.size and entry.size != self.shape[::-1]:
             raise InputError("the annotation was drawn on an image of another size; export both at the same size")
         for name in entry.masks:
-            for label, region in self._regions(self.read(name), entry.label).items():
-                self._add_mask(region, label)
+            self._add_mask_file(self.read(name), entry.label)
         if entry.box and entry.masks:
             self.changes.add("the row's mask takes the place of its box")
         elif entry.box:
-            scale = np.array(self.shape[::-1] if entry.in_shares else (1, 1))
-            self._add_box(np.multiply(entry.box, np.tile(scale, 2)), entry.label)
-            if entry.outlines:
-                self._add_outlines([np.reshape(outline, (-1, 2)) * scale for outline in entry.outlines], entry.label)
+            self._add_shape(entry, entry.box)
+        elif entry.packed:
+            self._add_mask(entry.packed.region(self.shape), entry.label, entry.is_piece)
+        if any(max(x1 - x0, y1 - y0) < _SMALLEST_SIDE for (x0, y0, x1, y1), _ in self.marks):
+            self.warnings.add(_TINY)
 
     def label(self, entries: Sequence[Entry]) -> str:
         """An image with lesions of several classes takes the class of its largest."""
@@ -70,29 +83,66 @@ class Marking:
                 drawn[inside] = self.regions.setdefault(label, np.zeros_like(drawn))[inside] = True
         return {label: region for label, region in sorted(self.regions.items()) if region.any()}
 
-    def _regions(self, mask: bytes, label: str) -> dict[str, np.ndarray]:
+    def _add_mask_file(self, content: bytes, label: str) -> None:
+        regions = self._regions(content, label)
+        # A thin wall around another class is a region of its own.
+        is_alone = len(regions) == 1
+        for name, region in regions.items():
+            self._check_mask(region)
+            self._add_mask(self._filled(region) if self.fills_outlines and is_alone else region, name, is_piece=True)
+
+    def _regions(self, content: bytes, label: str) -> dict[str, np.ndarray]:
         try:
+            mask = open_mask(content)
             if self.mask_classes:
                 return class_regions(mask, self.mask_classes)
-            if not label:
-                self.unnamed_values |= mask_values(mask)
-            return {label or LESION: read_mask(mask)}
+            if self.mask_values:
+                (region,) = class_regions(mask, dict.fromkeys(self.mask_values, LESION), BACKGROUND).values()
+            else:
+                region, values = marked_region(mask)
+                self.unnamed_values |= values
+                self.mixes_values |= len(values) > 1
+            return {label or LESION: region}
         except InputError as error:
             raise InputError(f"its mask cannot be used: {error}") from None
 
-    def _add_mask(self, whole: np.ndarray, label: str) -> None:
+    def _check_mask(self, whole: np.ndarray) -> None:
         if whole.shape != self.shape:
+            if whole.shape[::-1] == self.shape:
+                raise InputError(_SWAPPED)
             raise InputError("the mask and the image differ in size; export them at the same size")
         if all(edge.all() for edge in (whole[0], whole[-1], whole[:, 0], whole[:, -1])) and not whole.all():
             raise InputError("the mask marks the whole border, so it looks inverted; draw the region on black")
-        x0, y0, x1, y1 = self.viewport.window
-        self._check_inside(int(np.count_nonzero(whole[y0:y1, x0:x1])), int(np.count_nonzero(whole)))
-        region = self.viewport.cut(whole)
+
+    def _filled(self, region: np.ndarray) -> np.ndarray:
+        filled = fill_outlines(region)
+        if filled is not region:
+            self.warnings.add(_FILLED)
+        elif is_line(region):
+            self.warnings.add(_LINE)
+        return filled
+
+    def _add_mask(self, whole: np.ndarray, label: str, is_piece: bool) -> None:
+        region = self._cut(whole)
         kept = without_specks(region)
         if not np.array_equal(kept, region):
             self.changes.add("a speck in the mask, far smaller than its largest part, is ignored")
         self.marks |= {Mark(box, label) for box in region_boxes(kept)}
-        self.regions[label] = self.regions.get(label, False) | kept
+        self._add_region(kept, kept, label, is_piece)
+
+    def _add_shape(self, entry: Entry, corners: Box) -> None:
+        scale = np.array(self.shape[::-1] if entry.in_shares else (1, 1))
+        box = np.multiply(corners, np.tile(scale, 2))
+        self._add_box(box.clip(0, self.shape[::-1] * 2) if entry.may_overhang else box, entry.label)
+        if entry.packed:
+            region = self._cut(entry.packed.region(self.shape))
+        elif entry.outlines:
+            region = self._drawn([np.reshape(outline, (-1, 2)) * scale for outline in entry.outlines])
+        else:
+            return
+        # Two polygons with one edge in common both paint that edge.
+        inner = cv2.erode(region.astype(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        self._add_region(region, inner, entry.label, entry.is_piece)
 
     def _add_box(self, corners: np.ndarray, label: str) -> None:
         frame = corners.clip(0, self.shape[::-1] * 2)
@@ -106,13 +156,40 @@ class Marking:
         box: Box = tuple(self.viewport.from_source(cut).round(2).tolist())
         self.marks.add(Mark(box, label))
 
-    def _add_outlines(self, polygons: list[np.ndarray], label: str) -> None:
+    def _drawn(self, polygons: list[np.ndarray]) -> np.ndarray:
         canvas = np.zeros(self.shape, np.uint8)
         for polygon in polygons:
             # OpenCV's coordinates are those of pixels' centres.
             corners = np.nan_to_num(polygon - 0.5).clip(0, self.shape[::-1])
             cv2.fillPoly(canvas, [np.rint(corners * 16).astype(np.int32)], 1, shift=4)
-        self.regions[label] = self.regions.get(label, False) | self.viewport.cut(canvas > 0)
+        return self.viewport.cut(canvas > 0)
+
+    def _add_region(self, region: np.ndarray, inner: np.ndarray, label: str, is_piece: bool) -> None:
+        """It overlaps the earlier regions of its class where `inner` does."""
+        shared = inner & self.regions.get(label, False)
+        self.regions[label] = self.regions.get(label, False) | region
+        if shared.any() and is_piece:
+            self._join(shared, label)
+        elif shared.any():
+            self.warnings.add(_OVERLAP)
+
+    def _join(self, shared: np.ndarray, label: str) -> None:
+        """One box, in the place of its pieces' boxes, for each lesion that holds some of `shared`."""
+        _, parts, stats, _ = cv2.connectedComponentsWithStats(self.regions[label].astype(np.uint8), connectivity=8)
+        for part in np.unique(parts[shared]):
+            x, y, width, height = stats[part, :4]
+            low, high = np.array([x, y]) - _ROUNDING_PIXELS, np.array([x + width, y + height]) + _ROUNDING_PIXELS
+            own = (mark for mark in self.marks if mark.label == label)
+            pieces = {mark for mark in own if (mark.box[:2] >= low).all() and (mark.box[2:] <= high).all()}
+            if len(pieces) > 1:
+                x0, y0, x1, y1 = zip(*(mark.box for mark in pieces), strict=True)
+                self.marks = self.marks - pieces | {Mark((min(x0), min(y0), max(x1), max(y1)), label)}
+                self.changes.add(_JOINED)
+
+    def _cut(self, whole: np.ndarray) -> np.ndarray:
+        x0, y0, x1, y1 = self.viewport.window
+        self._check_inside(int(np.count_nonzero(whole[y0:y1, x0:x1])), int(np.count_nonzero(whole)))
+        return self.viewport.cut(whole)
 
     def _check_inside(self, inside: float, whole: float) -> None:
         if whole and not inside:

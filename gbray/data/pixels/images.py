@@ -19,12 +19,16 @@ from gbray.data.pixels.depth import (
     levels_of_depth,
     to_eight_bits,
 )
+from gbray.data.pixels.label_maps import read_label_map
+from gbray.data.pixels.masks import marked_region
+from gbray.data.pixels.other_formats import why_unread
+from gbray.data.pixels.outlines import fill_outlines
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".dcm", ".dicom", ".ima")
+VIDEO_SUFFIXES = (".mp4", ".avi", ".mov")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".dcm", ".dicom", ".ima", *VIDEO_SUFFIXES)
 
 _SPECK_SHARE = 0.02
 _STRONGEST_TINT, _FEWEST_COLOURED_PIXELS = 32, 8
-_MOST_MASK_LEVELS = 16
 _MOST_UNSTRETCHED_BITS = 14
 _UNREADABLE = "the file is not a whole PNG, JPEG, BMP, TIFF or DICOM image; export it again"
 
@@ -150,30 +154,18 @@ def encode_png(pixels: np.ndarray) -> bytes:
 
 
 def read_mask(content: bytes) -> np.ndarray:
-    """The marked region as booleans (height, width), from 0/1, 0/255, palette, colour, alpha or JPEG masks."""
-    image, *_ = open_upright(content)
-    if image.mode in ("1", "L") or image.mode.startswith(("I", "F")):
-        values = np.asarray(image)
-    else:
-        red, green, blue, alpha = (np.asarray(band) for band in image.convert("RGBA").split())
-        values = np.maximum(np.maximum(red, green), blue)
-        if alpha.min() < 255 and alpha.max() > 0:
-            visible = alpha > alpha.max() // 2
-            values = np.where(visible, values, 0) if values[visible].any() else visible
-        elif image.mode == "P":
-            indices = np.asarray(image)
-            # The background is black where the palette has such a colour in use, else index 0.
-            values = values if not values.all() and values.any() else indices
-    is_smeared = is_blurred(content, values[values > 0])
-    region = values > (values.max() / 2 if is_smeared else 0)
-    if region.all() and np.ptp(np.asarray(image).astype(float), (0, 1)).max() > is_smeared * _MOST_MASK_LEVELS:
-        raise InputError("the mask has no black background; draw the region on black, or set data.mask_classes")
-    return region
+    """The one region that a mask marks, as booleans (height, width). An outline gives its inside."""
+    region, values = marked_region(open_mask(content))
+    if len(values) > 1:
+        listed = ", ".join(sorted(values)[:8])
+        raise InputError(f"the mask holds several values ({listed}); give one that marks the region of interest alone")
+    return fill_outlines(region)
 
 
-def is_blurred(content: bytes, marked: np.ndarray) -> bool:
-    """Whether a mask's values were smeared by JPEG or by smoothing, given those of its marked pixels."""
-    return content.startswith(b"\xff\xd8") or len(np.unique(marked)) > _MOST_MASK_LEVELS
+def open_mask(content: bytes) -> Image.Image:
+    """Upright, with its values as they are stored."""
+    values = read_label_map(content)
+    return open_upright(content)[0] if values is None else Image.fromarray(values)
 
 
 def region_boxes(region: np.ndarray) -> list[tuple[float, float, float, float]]:
@@ -217,7 +209,7 @@ def open_upright(content: bytes) -> tuple[Image.Image, bool, bool]:
     except Image.DecompressionBombError:
         check_pixels(MAX_PIXELS + 1, 1)
     except UnidentifiedImageError:
-        raise UnknownFormatError(_UNREADABLE) from None
+        raise UnknownFormatError(why_unread(content) or _UNREADABLE) from None
     except Exception:  # Pillow's decoders raise many kinds of error on a damaged file.
         raise InputError(_UNREADABLE) from None
     return image, deep_colour and image.format != "BMP", turned
