@@ -1,10 +1,13 @@
 """Reading a user's files within the limits."""
 
+import os
 from pathlib import Path, PurePosixPath
 
 from gbray.core import storage
 from gbray.core.errors import InputError
 from gbray.data.limits import MAX_FILE_BYTES, MAX_TABLE_BYTES, check_bytes
+
+_MOST_SEARCHED_FILES = 300_000
 
 
 def read_limited(uri: str, most: int = MAX_FILE_BYTES) -> bytes:
@@ -38,6 +41,20 @@ def list_folder(folder: str) -> list[str]:
         return [name for name in storage.list_files(folder) if not _is_litter(PurePosixPath(name))]
     except OSError as error:
         raise InputError(f"Cannot list {folder}: {error}") from None
+
+
+def search_folder(folder: str) -> list[str]:
+    """`list_folder` for a folder that may be a whole disk: what can be read of it, and nothing if that is too much."""
+    if storage.is_s3(folder):
+        return list_folder(folder)
+    names = list[str]()
+    for visited, (parent, folders, files) in enumerate(os.walk(folder, followlinks=True)):
+        folders[:] = [name for name in folders if not _is_litter(PurePosixPath(name))]
+        start = Path(parent).relative_to(folder).as_posix()
+        names += [f"{start}/{name}".removeprefix("./") for name in files if not name.startswith(".")]
+        if visited + len(names) > _MOST_SEARCHED_FILES:
+            return []
+    return sorted(names)
 
 
 def _is_litter(path: PurePosixPath) -> bool:

@@ -1,25 +1,31 @@
 """From a study's `data` block to a checked data set."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from concurrent.futures import Executor, ThreadPoolExecutor
 
 from gbray.core import storage
 from gbray.core.errors import InputError
-from gbray.data import tables
 from gbray.data.audit.copies import tie_copies
 from gbray.data.dataset import DataError, Dataset, Problem
 from gbray.data.formats.listing import list_entries
+from gbray.data.labels import stray_labels, with_usual_spellings
+from gbray.data.locating import location, relocate
 from gbray.data.opening import Opened, Opener
 from gbray.data.patients import lacks_patients, name_patients
 from gbray.data.pixels.depth import PER_FILE, Levels, Scale, common_levels
-from gbray.data.source import NONE, Entry, Source
+from gbray.data.source import NONE, Entry, Listing, Source
 
 _LOCAL_READERS, _S3_READERS = 4, 8
 _LEAST_SHARE_OF_SCALE, _MOST_SHARE_OF_SCALE = 1 / 16, 3
 _CLIPPED = "the picture's bright parts become white on the data set's scale; export all pictures with the same depth"
 _DARK = "the picture is nearly black on the data set's scale; export all pictures with the same depth"
+_A_MASK = (
+    "the picture looks like a mask, and is listed as an image; give it its image's name in a folder of masks, "
+    "move it to the manifest's mask column, or remove it"
+)
+_ONLY_MASKS = "Nearly every picture looks like a mask. Check that the data names the images, and not their masks."
+_MOSTLY = 0.9
 
 
 def load_dataset(source: Source) -> Dataset:
@@ -27,20 +33,21 @@ def load_dataset(source: Source) -> Dataset:
     listing = list_entries(source)
     if not listing.entries and not any(problem.severity == "error" for problem in listing.problems):
         raise _no_images(source)
-    entries, problems = _with_usual_spellings(listing.entries)
-    by_image = defaultdict(list)
-    for entry in entries:
-        by_image[entry.image if listing.made else _location(entry.image, listing.root)].append(entry)
+    entries, problems = with_usual_spellings(listing.entries)
+    problems += stray_labels(entries)
     with ThreadPoolExecutor(_S3_READERS if storage.is_s3(listing.root) else _LOCAL_READERS) as pool:
         opener, first_scale = Opener(listing, source), source.pixel_scale or PER_FILE
-        files = list(pool.map(lambda own: opener.open(own, first_scale), by_image.values()))
+        files, respelled = _open_all(entries, opener, first_scale, pool)
         scale = source.pixel_scale or _common_scale(files)
         if scale != first_scale:
             files = list(pool.map(lambda file: _on_scale(opener, file, scale), files))
+    problems += [*respelled, *_refuse_masks(files)]
     samples, unnamed = name_patients([file for file in files if file.samples], source.patient)
     samples, copies = tie_copies(sorted(samples, key=lambda one: (one.digest, one.patient, one.name)))
-    problems += [*listing.problems, *(one for file in files for one in file.problems), *_unnamed_classes(files)]
+    problems += [*listing.problems, *(one for file in files for one in file.problems), *_unnamed_values(files)]
     problems += [*unnamed, *copies, *_scale_remarks(files, scale)]
+    if source.mask_values and samples and not any(sample.marks for sample in samples):
+        problems.append(Problem("No mask holds a value of data.mask_values. Leave it out to see which they hold."))
     errors = [problem for problem in problems if problem.severity == "error"]
     remarks = tuple(problem for problem in problems if problem.severity != "error")
     has_patients = source.patient != NONE and not lacks_patients(unnamed)
@@ -50,6 +57,36 @@ def load_dataset(source: Source) -> Dataset:
     if not samples:
         raise _no_images(source)
     return dataset
+
+
+def _open_all(entries: list[Entry], opener: Opener, scale: Scale, pool: Executor) -> tuple[list[Opened], list[Problem]]:
+    """The disk is searched only once a file is missing, so that data with sound paths costs no listing."""
+    files = list(pool.map(lambda own: opener.open(own, scale), _by_image(entries, opener.listing)))
+    if not any(file.lacks_file for file in files):
+        return files, []
+    entries, problems = relocate(entries, opener.listing.root)
+    done = {tuple(file.entries): file for file in files}
+    again = pool.map(lambda own: done.get(tuple(own)) or opener.open(own, scale), _by_image(entries, opener.listing))
+    return list(again), problems
+
+
+def _by_image(entries: list[Entry], listing: Listing) -> list[list[Entry]]:
+    by_image = defaultdict(list)
+    for entry in entries:
+        by_image[entry.image if listing.made else location(entry.image, listing.root)].append(entry)
+    return list(by_image.values())
+
+
+def _refuse_masks(files: Sequence[Opened]) -> list[Problem]:
+    """Takes the masks from among the images. A data set of nothing but drawings may be meant, and gets a warning."""
+    usable = [file for file in files if file.samples]
+    masks = [file for file in usable if file.looks_like_mask]
+    if len(masks) > _MOSTLY * len(usable):
+        return [Problem(_ONLY_MASKS, severity="warning")]
+    for file in masks:
+        file.remark(_A_MASK, "error")
+        file.samples.clear()
+    return []
 
 
 def _common_scale(files: Sequence[Opened]) -> Scale:
@@ -81,29 +118,17 @@ def _no_images(source: Source) -> InputError:
     return InputError(f"{source.path} holds no images. Give a manifest, or a folder with one subfolder a class.")
 
 
-def _location(name: str, root: str) -> str:
-    try:
-        return storage.resolve(name, root)
-    except RuntimeError:  # It starts with ~ and no user's name. Reading it will say so.
-        return name
-
-
-def _with_usual_spellings(entries: list[Entry]) -> tuple[list[Entry], list[Problem]]:
-    """Labels and sites that differ only in case or spacing take their commonest form."""
-    notes = []
-    for column in ("label", "site"):
-        counts = Counter(" ".join(getattr(entry, column).split()) for entry in entries)
-        usual = {tables.folded(value): value for value in sorted(counts, key=lambda value: (counts[value], value))}
-        for index, entry in enumerate(entries):
-            if (spelling := usual[tables.folded(getattr(entry, column))]) != getattr(entry, column):
-                entries[index] = replace(entry, **{column: spelling})  # type: ignore[arg-type]
-                notes.append(Problem(f"the {column} is read in its commonest spelling", entry.image, entry.row, "note"))
-    return entries, notes
-
-
-def _unnamed_classes(files: Sequence[Opened]) -> list[Problem]:
-    values = sorted(set[str]().union(*(file.unnamed_values for file in files)))
-    if len(values) < 2 or values == ["1", "255"]:
+def _unnamed_values(files: Sequence[Opened]) -> list[Problem]:
+    """Under a label, a mask's one value may be any. Without labels, values that differ between masks are classes."""
+    values = sorted(set[str]().union(*(file.unnamed_values for file in files)), key=lambda value: (len(value), value))
+    unlabelled = set[str]().union(*(file.unnamed_values for file in files if not file.entries[0].label))
+    if not any(file.mixes_values for file in files) and (len(unlabelled) < 2 or unlabelled == {"1", "255"}):
         return []
-    example = ", ".join(f"'{value}': NAME" for value in values[:8])
-    return [Problem(f'The masks hold several values. Give the class of each: data.mask_classes="{{{example}}}"')]
+    listed = ", ".join(values[:20]) + (" and more" if len(values) > 20 else "")
+    classes = ", ".join(f"'{value}': NAME" for value in values[:20])
+    cause = (
+        f"The masks hold several values: {listed}. Say which of them are the region, as in "
+        f"data.mask_values=\"['{values[0]}']\". "
+        f'Or give the class of each, with none for background: data.mask_classes="{{{classes}}}"'
+    )
+    return [Problem(cause)]

@@ -14,13 +14,17 @@ from gbray.data.audit.fingerprints import thumbnail
 from gbray.data.audit.shortcuts import measure_traits
 from gbray.data.dataset import Problem, Sample, Severity, pack_region
 from gbray.data.files import read_limited
-from gbray.data.formats.folders import SKIPPED, has_image_name
+from gbray.data.formats.folders import SKIPPED
 from gbray.data.marks import Marking
 from gbray.data.pixels.depth import PER_FILE, Levels, Scale
 from gbray.data.pixels.images import NoPictureError, UnknownFormatError, encode_png, has_colour
+from gbray.data.pixels.masks import looks_like_mask
 from gbray.data.pixels.scans import DEEP, UNFIT_REGIONS, Scan, is_dicom, read_scan
 from gbray.data.pixels.spool import Spool, SpoolError
+from gbray.data.pixels.viewport import Viewport
 from gbray.data.source import NONE, Entry, Listing, Source
+
+_MISSING = "the {} file is missing; paths start at the folder of the manifest or annotation file, or at data.root"
 
 
 @dataclass
@@ -35,8 +39,15 @@ class Opened:
     tag: str = ""
     """The patient that its tags name."""
     unnamed_values: set[str] = field(default_factory=set)
+    mixes_values: bool = False
+    """Whether one of its masks holds several values, of which no option says what they mean."""
+    looks_like_mask: bool = False
     own_levels: Levels | None = None
     """Those that its values suggest, if it is deep and declares none."""
+
+    @property
+    def lacks_file(self) -> bool:
+        return any(problem.cause in (_MISSING.format("image"), _MISSING.format("mask")) for problem in self.problems)
 
     def remark(self, cause: str, severity: Severity, entry: Entry | None = None, detail: str = "") -> None:
         entry = entry or self.entries[0]
@@ -80,7 +91,7 @@ class Opener:
             opened.remark(change, "warning" if change in UNFIT_REGIONS else "note")
         for index, own in self._frames(scan, opened).items():
             whole = scan.frames[index]
-            marking = Marking(viewport, self.source.mask_classes, partial(self._read, role="mask"))
+            marking = self._marking(viewport)
             if not _mark(marking, own, opened):
                 return
             pixels, regions = np.ascontiguousarray(viewport.cut(whole)), marking.whole_regions()
@@ -88,7 +99,8 @@ class Opener:
             picture = hash_bytes(str(pixels.shape).encode() + pixels.tobytes())
             # It stands for the patient where there are no ids, so it must not move with the data set's scale.
             first = first or (hash_bytes(content) if scan.own_levels else picture)
-            if entries[0].maybe_mask and len(np.unique(pixels)) <= 2:
+            opened.looks_like_mask = not is_clip and looks_like_mask(whole)
+            if entries[0].maybe_mask and (opened.looks_like_mask or len(np.unique(pixels)) <= 2):
                 raise InputError("the picture looks like a mask of the image beside it; name it NAME_mask")
             if pixels.min() == pixels.max():
                 opened.remark("the picture is all one shade; check its export, or remove it", "warning")
@@ -111,6 +123,12 @@ class Opener:
             )
             opened.samples.append(sample)
 
+    def _marking(self, viewport: Viewport) -> Marking:
+        source = self.source
+        classes = {} if source.mask_values else source.mask_classes or self.listing.mask_classes
+        read = partial(self._read, role="mask")
+        return Marking(viewport, classes, read, source.mask_values, source.mask_outlines == "fill")
+
     def _frames(self, scan: Scan, opened: Opened) -> dict[int, list[Entry]]:
         """The frames to use, each with its entries. An entry without a frame number holds for the whole clip."""
         count, entries = len(scan.frames), opened.entries
@@ -125,16 +143,15 @@ class Opener:
             if taken < count:
                 cause = f"the clip gives {taken} evenly spaced frames; data.frames sets how many"
                 opened.remark(cause, "note", detail=f"of {count}")
-        if any((entry.masks or entry.box) and not entry.frame for entry in entries):
+        if any((entry.masks or entry.box or entry.packed) and not entry.frame for entry in entries):
             opened.remark("one mask or box is used for all of the clip's frames; add a 'frame' column", "warning")
         return {index: [one for one in entries if one.frame in (None, index + 1)] for index in sorted(chosen)}
 
     def _read(self, name: str, role: str) -> bytes:
         try:
             return self.listing.made.get(name) or read_limited(storage.resolve(name, self.listing.root))
-        except FileNotFoundError:
-            hint = "" if has_image_name(name) else "give its name with any extension, and mind that "
-            cause = f"the {role} file is missing; {hint}paths start at the manifest's folder, or at data.root"
+        except (FileNotFoundError, NotADirectoryError):
+            cause = _MISSING.format(role)
         except InputError as error:
             cause = f"the {role} cannot be read: {error}"
         except (OSError, ValueError, RuntimeError) as error:
@@ -153,7 +170,10 @@ def _mark(marking: Marking, entries: Sequence[Entry], opened: Opened) -> bool:
             is_sound = False
     for change in sorted(marking.changes):
         opened.remark(change, "note")
+    for warning in sorted(marking.warnings):
+        opened.remark(warning, "warning")
     opened.unnamed_values |= marking.unnamed_values
+    opened.mixes_values |= marking.mixes_values
     return is_sound
 
 

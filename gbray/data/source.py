@@ -4,8 +4,9 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, Self
 
+import numpy as np
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from gbray.core.errors import InputError
@@ -57,8 +58,16 @@ class Source(Options):
     """`none` when there are no ids, or a regular expression whose first group finds the id in an image's path."""
     mask_classes: dict[str, str] = Field(default_factory=dict)
     """The class of each value or colour in the masks. `none` is background."""
+    mask_values: tuple[str, ...] = ()
+    """The values or colours in the masks that are the region. All others are background."""
+    mask_outlines: Literal["fill", "keep"] = "fill"
+    """Whether a thin, closed line in a mask stands for what it encloses, or is itself the region."""
+    mask_folder: str | None = None
+    """The name of the folders whose masks are used, where there are several sets."""
+    classes_from: Literal["folders", "annotations"] = "folders"
+    """What names the classes, where images in several folders have labelme, VOC or YOLO files beside them."""
     unannotated: Literal["error", "negative"] = "error"
-    """What an image is that lacks its YOLO label file, or its file under `masks/`."""
+    """What an image is that lacks its annotation file or its mask."""
     frames: int = Field(32, ge=1, le=MAX_FRAMES)
     """The most frames that a clip gives, evenly spaced."""
     spacing_unit: Literal["mm", "cm", "um"] = "mm"
@@ -71,12 +80,23 @@ class Source(Options):
     def _accept_a_bare_path(cls, given: Any) -> Any:
         return {"path": given} if isinstance(given, str) else given
 
-    @field_validator("mask_classes")
+    @field_validator("mask_values", mode="before")
     @classmethod
-    def _check_mask_values(cls, classes: dict[str, str]) -> dict[str, str]:
-        for value in classes:
+    def _accept_one_value(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | int) else given
+
+    @field_validator("mask_classes", "mask_values")
+    @classmethod
+    def _check_mask_values(cls, values: Any) -> Any:
+        for value in values:
             parse_mask_value(value)
-        return classes
+        return values
+
+    @model_validator(mode="after")
+    def _check_masks_are_read_one_way(self) -> Self:
+        if self.mask_classes and self.mask_values:
+            raise ValueError("give either mask_classes or mask_values, not both.")
+        return self
 
     @field_validator("pixel_scale", mode="wrap")
     @classmethod
@@ -107,6 +127,12 @@ class Source(Options):
         return pattern
 
 
+class PackedMask(Protocol):
+    """A mask inside an annotation file. It is unpacked once its image's size is known to be within the limits."""
+
+    def region(self, shape: tuple[int, int]) -> np.ndarray: ...
+
+
 @dataclass(frozen=True)
 class Entry:
     """An image, or one of its masks or boxes, before any file is opened."""
@@ -121,6 +147,12 @@ class Entry:
     box: Box | None = None
     outlines: tuple[tuple[float, ...], ...] = ()
     """Polygons inside the box, as x, y, x, y and so on."""
+    packed: PackedMask | None = None
+    """Without a box, each of its parts is a lesion."""
+    is_piece: bool = False
+    """Whether it is a free drawing, which makes one lesion with those of its class that it overlaps."""
+    may_overhang: bool = False
+    """Whether the box lies around a turned box or a circle, and so may pass the image's edge."""
     in_shares: bool = False
     """Whether the box and outlines are in shares of the image's width and height."""
     size: tuple[int, int] | None = None
@@ -149,3 +181,5 @@ class Listing:
     """Images and masks that are not files of their own, by their entries' names."""
     names_regions: bool = False
     """Whether an entry's label is the class of what it marks, and not a diagnosis of the whole image."""
+    mask_classes: Mapping[str, str] = field(default_factory=dict)
+    """The class of each value in the masks, where the layout itself says it."""

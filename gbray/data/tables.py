@@ -20,6 +20,7 @@ _DELIMITERS = "\t;|,"
 _LINES_THAT_TELL_THE_DELIMITER = 1000
 _MOST_ROWS = 2**20
 _MOST_CELLS = 2**25
+_MISSING = re.compile(r"[-?.\u2013\u2014]*|#?n/?a|n\.a\.|<na>|nan|null|none|unknown|missing")
 _PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 
 
@@ -66,6 +67,11 @@ def require_column(header: Sequence[str], heading: str, column: str) -> int:
 def folded(text: str) -> str:
     """The same for texts that differ only in case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def is_missing(cell: str) -> bool:
+    """Whether it is blank, or what R, pandas, a spreadsheet or a typist puts for no value."""
+    return bool(_MISSING.fullmatch(folded(cell)))
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

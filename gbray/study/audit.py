@@ -112,7 +112,25 @@ def examine(
             ).draw([0])
     if classes:
         errors += next(filter(None, (too_few_patients(task, dataset, classes, one) for one in splits)), [])
+        errors += next(filter(None, (_untested_classes(task, dataset, classes, one) for one in splits)), [])
     return DataCheck(dataset, audit(dataset, errors), splits[0] if splits else None)
+
+
+def _untested_classes(task: Task, dataset: Dataset, classes: Classes, split: Split) -> list[Problem]:
+    tested = {name for sample in dataset.take(split.test) for name in task.scoring.classes_in(sample)}
+    missing = [name for name in classes.names if name not in tested]
+    if not (split.test and missing):
+        return []
+    where = f" of fold {split.fold}" if split.fold else ""
+    # So many "classes" may be patients' names.
+    is_few = len(classes.names) <= _MOST_NAMED_CLASSES
+    named = "the class " + " or ".join(f"'{name}'" for name in missing) if is_few else f"{len(missing)} of the classes"
+    only = "has only one class, and " if len(tested) == 1 else ""
+    cause = (
+        f"The test set{where} {only}has no image of {named}, so the figures that need every class cannot be measured "
+        "there. Put patients of each class in it, or set data.columns.split=none if the data fixes the split."
+    )
+    return [Problem(cause, severity="warning")]
 
 
 @contextmanager

@@ -8,10 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from gbray.core import storage
 from gbray.core.errors import InputError
 from gbray.data.dataset import Problem
 from gbray.data.files import read_text
+from gbray.data.formats.shapes import MALFORMED, bounds, patient_in, with_box
+from gbray.data.pixels.run_lengths import CocoRuns
 from gbray.data.source import NO_LESION, SIDES, Entry, Listing, Source
 
 _SECTIONS = ("images", "annotations", "categories")
@@ -28,20 +32,23 @@ def read_coco(folder: str, files: Sequence[str], source: Source) -> Listing:
     root, entries, problems = storage.resolve(source.root, folder), list[Entry](), list[Problem]()
     for file in files:
         words = re.findall(r"([a-z]+)(\d*)", file.lower()) if len(files) > 1 else []
-        side, year = next((word for word in words if word[0] in SIDES), ("", ""))
+        side, year = next((word for word in reversed(words) if word[0] in SIDES), ("", ""))
         try:
             found, faults = _entries(json.loads(read_text(f"{folder}/{file}")), SIDES.get(side, ""))
         except (InputError, json.JSONDecodeError, RecursionError) as error:
             raise InputError(f"{folder}/{file} is not a readable JSON file: {error}") from None
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+        except MALFORMED:
             raise InputError(
                 f"{folder}/{file} is not a COCO file, which lists 'images' (id, file_name), 'categories' (id, name) "
                 "and 'annotations' (image_id, category_id, bbox)."
             ) from None
         beside = posixpath.dirname(file) if source.root == "." else ""
-        split = side + year or re.sub(r".*_|\.json$", "", posixpath.basename(file))
-        below = ["", "images", split, f"images/{split}", f"{split}/images", "data"]
-        starts = [beside, "", *([".."] if source.root == "." else [])]
+        # CVAT's folders have the subsets' own spelling.
+        subset = re.sub(r"^(instances|person_keypoints)_|\.json$", "", posixpath.basename(file))
+        splits = filter(None, dict.fromkeys([subset, side + year, subset.rpartition("_")[2]]))
+        below = [place for split in splits for place in (f"images/{split}", f"{split}/images", split)]
+        below = ["", "images", *below, "data"]
+        starts = [beside, "", posixpath.dirname(beside), *([".."] if source.root == "." else [])]
         start = _image_folder([posixpath.join(one, other) for one in starts for other in below], found, root)
         entries += [replace(entry, image=posixpath.join(start, entry.image)) for entry in found]
         problems += faults
@@ -66,15 +73,13 @@ def _entries(document: Any, split: str) -> tuple[list[Entry], list[Problem]]:
     entries, problems = [], []
     for image in document["images"]:
         size = (int(image["width"]), int(image["height"])) if image.get("width") and image.get("height") else None
-        patient = next((str(image[key]) for key in ("patient", "patient_id") if image.get(key) is not None), "")
+        patient = patient_in(image)
         plain = Entry(image["file_name"].replace("\\", "/"), NO_LESION, patient, size=size, split=split)
         own = annotations.pop(str(image["id"]), [])
         try:
             entries += [_mark(plain, annotation, classes) for annotation in own] or [plain]
         except InputError as error:
             problems.append(Problem(str(error), plain.image))
-        if any(isinstance(annotation.get("segmentation"), dict) for annotation in own):
-            problems.append(Problem("a run-length mask is replaced by its box", plain.image, severity="note"))
     if annotations:
         count = sum(map(len, annotations.values()))
         problems.append(Problem(f"{count} annotations belong to images that the COCO file does not list. Add them."))
@@ -84,14 +89,30 @@ def _entries(document: Any, split: str) -> tuple[list[Entry], list[Problem]]:
 def _mark(image: Entry, annotation: Any, classes: dict[str, str]) -> Entry:
     if str(annotation["category_id"]) not in classes:
         raise InputError("an annotation has a category that 'categories' lacks; add it")
-    polygons = annotation["segmentation"] if isinstance(annotation.get("segmentation"), list) else []
+    label, drawn = classes[str(annotation["category_id"])], annotation.get("segmentation")
+    polygons = drawn if isinstance(drawn, list) else []
     outlines = tuple(tuple(map(float, polygon)) for polygon in polygons if len(polygon) >= 6 and len(polygon) % 2 == 0)
-    if annotation.get("bbox"):
+    image = replace(image, label=label, outlines=outlines, packed=_runs(drawn) if isinstance(drawn, dict) else None)
+    degrees = _rotation(annotation)
+    # A polygon or a mask already lies as it was turned.
+    if annotation.get("bbox") and not (degrees and (outlines or image.packed)):
+        if len(annotation["bbox"]) == 5:
+            raise InputError("a bbox has a fifth number, for a turn that tools count differently; export polygons")
         x, y, width, height = map(float, annotation["bbox"])
-        box = (x, y, x + width, y + height)
-    elif outlines:
-        across, down = ([number for outline in outlines for number in outline[axis::2]] for axis in (0, 1))
-        box = (min(across), min(down), max(across), max(down))
-    else:
-        raise InputError("an annotation has neither a bbox nor a polygon; export it with its box")
-    return replace(image, label=classes[str(annotation["category_id"])], box=box, outlines=outlines)
+        return with_box(image, label, (x, y, x + width, y + height), degrees)
+    if outlines:
+        return replace(image, box=bounds(np.concatenate(outlines)), may_overhang=bool(degrees))
+    if image.packed:
+        return image
+    raise InputError("an annotation has neither a bbox, a polygon nor a mask; export it with its box")
+
+
+def _rotation(annotation: Any) -> float:
+    """CVAT's, in degrees clockwise about the box's centre."""
+    attributes = annotation.get("attributes")
+    return float((attributes if isinstance(attributes, dict) else {}).get("rotation") or 0)
+
+
+def _runs(mask: Any) -> CocoRuns:
+    counts = mask["counts"]
+    return CocoRuns(tuple(map(int, mask["size"])), counts if isinstance(counts, str) else tuple(map(int, counts)))

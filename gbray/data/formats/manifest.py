@@ -11,6 +11,7 @@ from gbray.data.pixels.viewport import is_spacing
 from gbray.data.source import NONE, Columns, Entry, Source, side_named
 
 _CORNERS = ("x0", "y0", "x1", "y1")
+_MAY_BE_MISSING = ("patient", "mask", "split", "frame", "spacing", *_CORNERS)
 _MILLIMETRES = {"mm": 1, "cm": 10, "um": 0.001}
 _NO_SPACING = "the spacing is not one positive number, so it is ignored; give a pixel's width, such as 0.08"
 
@@ -24,6 +25,8 @@ def read_manifest(content: bytes, name: str, source: Source) -> tuple[list[Entry
         if not any(row) or row == header:
             continue
         cells = {column: row[position] if position < len(row) else "" for column, position in positions.items()}
+        # A label or a site may well be called NA.
+        cells |= {column: "" for column in _MAY_BE_MISSING if tables.is_missing(cells.get(column, ""))}
         try:
             if any(row[len(header) :]) and not name.lower().endswith(".xlsx"):
                 raise InputError("the row has more cells than the header; quote cells that hold the delimiter")
