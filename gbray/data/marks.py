@@ -8,7 +8,7 @@ import numpy as np
 
 from gbray.core.errors import InputError
 from gbray.data.dataset import Box, Mark
-from gbray.data.pixels.images import open_mask, region_boxes, without_specks
+from gbray.data.pixels.images import open_mask, region_parts
 from gbray.data.pixels.masks import BACKGROUND, class_regions, marked_region
 from gbray.data.pixels.outlines import fill_outlines, is_line
 from gbray.data.pixels.viewport import Viewport
@@ -124,10 +124,10 @@ class Marking:
 
     def _add_mask(self, whole: np.ndarray, label: str, is_piece: bool) -> None:
         region = self._cut(whole)
-        kept = without_specks(region)
+        boxes, kept = region_parts(region)
         if not np.array_equal(kept, region):
             self.changes.add("a speck in the mask, far smaller than its largest part, is ignored")
-        self.marks |= {Mark(box, label) for box in region_boxes(kept)}
+        self.marks |= {Mark(box, label) for box in boxes}
         self._add_region(kept, kept, label, is_piece)
 
     def _add_shape(self, entry: Entry, corners: Box) -> None:
@@ -166,8 +166,11 @@ class Marking:
 
     def _add_region(self, region: np.ndarray, inner: np.ndarray, label: str, is_piece: bool) -> None:
         """It overlaps the earlier regions of its class where `inner` does."""
-        shared = inner & self.regions.get(label, False)
-        self.regions[label] = self.regions.get(label, False) | region
+        if label not in self.regions:
+            self.regions[label] = region
+            return
+        shared = inner & self.regions[label]
+        self.regions[label] = self.regions[label] | region
         if shared.any() and is_piece:
             self._join(shared, label)
         elif shared.any():

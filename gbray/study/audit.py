@@ -112,7 +112,9 @@ def examine(
             ).draw([0])
     if classes:
         errors += next(filter(None, (too_few_patients(task, dataset, classes, one) for one in splits)), [])
-        errors += next(filter(None, (_untested_classes(task, dataset, classes, one) for one in splits)), [])
+        # Folds are pooled, so one of them may lack a class.
+        whole = [one for one in splits if split.by or not one.fold]
+        errors += next(filter(None, (_untested_classes(task, dataset, classes, one) for one in whole)), [])
     return DataCheck(dataset, audit(dataset, errors), splits[0] if splits else None)
 
 
@@ -121,7 +123,7 @@ def _untested_classes(task: Task, dataset: Dataset, classes: Classes, split: Spl
     missing = [name for name in classes.names if name not in tested]
     if not (split.test and missing):
         return []
-    where = f" of fold {split.fold}" if split.fold else ""
+    where = f" of the site {split.fold}" if split.fold else ""
     # So many "classes" may be patients' names.
     is_few = len(classes.names) <= _MOST_NAMED_CLASSES
     named = "the class " + " or ".join(f"'{name}'" for name in missing) if is_few else f"{len(missing)} of the classes"

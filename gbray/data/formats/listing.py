@@ -21,7 +21,7 @@ from gbray.data.formats.voc import has_voc_masks, is_voc, read_voc
 from gbray.data.formats.yolo import is_yolo, read_yolo, read_yolo_folder
 from gbray.data.limits import MAX_TABLE_BYTES
 from gbray.data.pixels.other_formats import why_name_is_unread
-from gbray.data.source import Listing, Source
+from gbray.data.source import NONE, Listing, Source
 
 FILE_SUFFIXES = (*tables.SUFFIXES, ".yaml", ".yml", ".json", ".mat")
 
@@ -35,24 +35,33 @@ def list_entries(source: Source) -> Listing:
     names = list_folder(path)
     if not names:
         raise _no_folder(path)
+    if listing := _read_described(path, names, source):
+        return listing
+    by_folders, refusal = read_folders(names, path, source), None
     for folder, inside in _unwrapped(path, names):
-        if listing := _read_described(folder, inside, source):
-            return listing
-    listing = _read_annotated(path, names, source) or read_folders(names, path, source)
-    unlabelled = sum(problem.cause == NO_CLASS for problem in listing.problems)
-    if not listing.entries and (sentence := name_layout(names, path, has_images=bool(unlabelled))):
+        try:
+            if listing := _read_described(folder, inside, source):
+                return listing
+        except InputError as error:
+            # A table further down may be only notes on folders of classes.
+            refusal = refusal or error
+    listing = _read_annotated(path, names, source, any(entry.masks for entry in by_folders.entries)) or by_folders
+    if refusal and not listing.entries:
+        raise refusal
+    has_images = any(problem.cause == NO_CLASS for problem in listing.problems)
+    if not listing.entries and (sentence := name_layout(names, path, has_images)):
         raise InputError(f"{path} cannot be read. {sentence}")
     return listing
 
 
 def _unwrapped(path: str, names: list[str]) -> Iterator[tuple[str, list[str]]]:
-    """The folder with its files, and then each folder that holds all of its content, as that of an archive does."""
+    """Each folder that holds all of the content, as that of an archive does, with its files."""
     while True:
-        yield path, names
         folders = {name.partition("/")[0] for name in names if "/" in name}
         if len(folders) != 1 or any(has_image_name(name) for name in names if "/" not in name):
             return
         path, names = f"{path}/{folders.pop()}", [name.partition("/")[2] for name in names if "/" in name]
+        yield path, names
 
 
 def _read_described(folder: str, names: list[str], source: Source) -> Listing | None:
@@ -77,12 +86,15 @@ def _read_described(folder: str, names: list[str], source: Source) -> Listing | 
     return read_coco(folder, coco, source) if coco else None
 
 
-def _read_annotated(folder: str, names: list[str], source: Source) -> Listing | None:
-    """By an annotation file for each image, if there are such."""
+def _read_annotated(folder: str, names: list[str], source: Source, has_masks: bool) -> Listing | None:
+    """By an annotation file for each image, if there are such. Masks that were made from those files outrank them."""
+    if has_voc_masks(names):
+        return read_voc(_annotations(folder, names, ".xml", is_voc), names, folder, source)
+    if has_masks or source.columns.mask.lower() == NONE:
+        return None
     if files := _annotations(folder, names, ".json", is_labelme):
         return read_sidecars(Sidecars("labelme", files, parse_labelme), names, folder, source)
-    files = _annotations(folder, names, ".xml", is_voc)
-    if files or has_voc_masks(names):
+    if files := _annotations(folder, names, ".xml", is_voc):
         return read_voc(files, names, folder, source)
     return read_yolo_folder(names, folder, source)
 

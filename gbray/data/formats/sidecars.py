@@ -23,7 +23,7 @@ NO_ANNOTATION = "the image has no {} file; add one, or set data.unannotated=nega
 _ORPHAN = "the annotation file has no image of its name, and is skipped; add the image"
 _FOLDERS_WIN = (
     "The images' folders are taken for their classes, and the {} files mark only their regions. "
-    "To take the classes from those files, set data.classes_from=annotations."
+    "To take the classes from those files, set data.classes_from=annotations. data.columns.mask=none ignores them."
 )
 _READERS = 8
 

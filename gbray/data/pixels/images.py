@@ -170,15 +170,16 @@ def open_mask(content: bytes) -> Image.Image:
 
 def region_boxes(region: np.ndarray) -> list[tuple[float, float, float, float]]:
     """One (x0, y0, x1, y1) box for each connected part, without stray specks left by the drawing tool."""
-    return _parts(region)[0]
+    return region_parts(region)[0]
 
 
 def without_specks(region: np.ndarray) -> np.ndarray:
     """The parts that `region_boxes` gives a box."""
-    return _parts(region)[1]
+    return region_parts(region)[1]
 
 
-def _parts(region: np.ndarray) -> tuple[list[tuple[float, float, float, float]], np.ndarray]:
+def region_parts(region: np.ndarray) -> tuple[list[tuple[float, float, float, float]], np.ndarray]:
+    """What `region_boxes` and `without_specks` give, in one pass."""
     marked = region.astype(np.uint8)
     left, top, width, height = cv2.boundingRect(marked)
     if not width:

@@ -1,7 +1,6 @@
 """Masks that annotation files hold as runs of equal pixels."""
 
 import re
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,8 +35,7 @@ class CocoRuns:
         if not _PACKED_COUNTS.fullmatch(packed):
             raise InputError(_DAMAGED)
         try:
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                region = mask.decode({"size": list(self.size), "counts": packed})
+            region = mask.decode({"size": list(self.size), "counts": packed})
         except ValueError:
             raise InputError(_DAMAGED) from None
         # Runs that end early leave the rest of the mask unset.
