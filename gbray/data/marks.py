@@ -131,9 +131,9 @@ class Marking:
         self._add_region(kept, kept, label, is_piece)
 
     def _add_shape(self, entry: Entry, corners: Box) -> None:
-        scale = np.array(self.shape[::-1] if entry.in_shares else (1, 1))
+        scale, label = np.array(self.shape[::-1] if entry.in_shares else (1, 1)), entry.label or LESION
         box = np.multiply(corners, np.tile(scale, 2))
-        self._add_box(box.clip(0, self.shape[::-1] * 2) if entry.may_overhang else box, entry.label)
+        self._add_box(box.clip(0, self.shape[::-1] * 2) if entry.may_overhang else box, label)
         if entry.packed:
             region = self._cut(entry.packed.region(self.shape))
         elif entry.outlines:
@@ -142,7 +142,7 @@ class Marking:
             return
         # Two polygons with one edge in common both paint that edge.
         inner = cv2.erode(region.astype(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
-        self._add_region(region, inner, entry.label, entry.is_piece)
+        self._add_region(region, inner, label, entry.is_piece)
 
     def _add_box(self, corners: np.ndarray, label: str) -> None:
         frame = corners.clip(0, self.shape[::-1] * 2)

@@ -112,6 +112,7 @@ def examine(
             ).draw([0])
     if classes:
         errors += next(filter(None, (too_few_patients(task, dataset, classes, one) for one in splits)), [])
+    if classes and not errors:
         # Folds are pooled, so one of them may lack a class.
         whole = [one for one in splits if split.by or not one.fold]
         errors += next(filter(None, (_untested_classes(task, dataset, classes, one) for one in whole)), [])

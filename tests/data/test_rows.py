@@ -76,6 +76,13 @@ def test_a_path_is_never_given_another_cases_file(written, cause, folder):
     assert [(error.row, cause in error.cause) for error in folder.errors()] == [(2, True)]
 
 
+def test_without_a_label_column_what_is_marked_is_a_lesion(folder):
+    folder.images("a.png", "b.png", "c.png")
+    folder.put("mask.png", folder.mask((1, 2, 11, 12)))
+    manifest(folder, "image,mask,x0,y0,x1,y1", "a.png,mask.png", "b.png,,1,2,11,12", "c.png")
+    assert [one.label for _, one in sorted(folder.samples().items())] == ["lesion", "lesion", "no lesion"]
+
+
 def test_a_test_set_of_one_class_gets_a_warning(folder):
     folder.images(*(f"{number}.png" for number in range(10)))
     sides = ["train"] * 6 + ["val"] * 2 + ["test", "train"]
