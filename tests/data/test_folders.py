@@ -78,6 +78,14 @@ def test_masks_that_match_no_image_are_not_trained_on(folder):
     }
 
 
+@pytest.mark.parametrize("colours", [[1, 2], [(68, 1, 84), (253, 231, 37)]])
+def test_masks_without_a_black_background_are_no_class_either(colours, folder):
+    for number in range(3):
+        folder.images(f"us/{number}.png")
+        folder.put(f"drawn/{number}.png", np.array(colours, np.uint8)[folder.mask(box(number), 1)])
+    assert all("no black background" in error.cause for error in folder.errors())
+
+
 def test_an_overlay_is_not_read_as_a_mask(folder):
     folder.images("0.png", "0_Annotation.png")
     assert "looks like a scan or an overlay" in folder.errors()[0].cause

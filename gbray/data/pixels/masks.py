@@ -21,7 +21,7 @@ _FAINT_RINGING = 3
 _MOST_FLAT_STEP, _FEWEST_FLAT_PIXELS = 12, 25
 _NEIGHBOURS = np.ones((5, 5), np.uint8)
 _MOST_TEXTURED_SHARE = 0.2
-_GLANCED_PIXELS = 128
+_GLANCED_PIXELS = 64
 _NEARLY_FLAT = 24
 
 
@@ -82,21 +82,23 @@ def class_regions(mask: Image.Image, classes: Mapping[str, str], others: str | N
 
 
 def looks_like_mask(pixels: np.ndarray) -> bool:
-    """Whether a picture is flat paint on black, with none of a scan's texture. One of a single shade is not."""
+    """Whether a picture is flat paint, with none of a scan's texture. One of a single shade is not."""
     step = max(1, min(pixels.shape[:2]) // _GLANCED_PIXELS)
     values = pixels[::step, ::step]
     if values.ndim == 3:
         values = np.maximum(np.maximum(values[..., 0], values[..., 1]), values[..., 2])
-    brightest, dark = values.max(), values <= _NEARLY_FLAT
-    if values.min() == brightest or not dark.any():
+    darkest, brightest = values.min(), values.max()
+    if darkest == brightest:
         return False
-    marked = values[values > 0]
+    is_marked = values > darkest
+    marked = values[is_marked]
     if len(np.unique(marked[:: max(1, len(marked) // 1000)])) <= _MOST_LEVELS:
-        repeats = np.count_nonzero((values[:, 1:] == values[:, :-1]) & (values[:, 1:] > 0))
-        is_one_paint = len(marked) < values.size / 4 and bool(np.all(marked == brightest))
-        if values.min() == 0 and (is_one_paint or repeats >= 0.7 * len(marked)):
+        repeats = np.count_nonzero((values[:, 1:] == values[:, :-1]) & is_marked[:, 1:])
+        is_outline = len(marked) < values.size / 4 and bool(np.all(marked == brightest))
+        if is_outline or repeats >= 0.7 * len(marked):
             return True
-    if brightest < _DIMMEST_PAINT:
+    dark = values <= _NEARLY_FLAT
+    if brightest < _DIMMEST_PAINT or not dark.any():
         return False
     # JPEG leaves two shades, with a little noise about each.
     return bool(np.mean(values[~dark] >= brightest - _NEARLY_FLAT) >= 0.8 and np.mean(values[dark] <= 4) >= 0.9)

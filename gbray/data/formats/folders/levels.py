@@ -36,6 +36,7 @@ def patient_folders(paths: Sequence[Sequence[str]], above: Sequence[str]) -> lis
     """For each image, the folder that stands for its patient. `paths` start below the class, and `above` is that."""
     # As in benign/scans/p1 and malignant/scans/p2.
     is_generic = len({tuple(path[:1]) for path in paths}) == 1 < len({tuple(path[:2]) for path in paths})
+    is_generic &= len(set(above)) > 1
     folders = []
     for path, label in zip(paths, above, strict=True):
         first, second, *_ = (*path, "", "")

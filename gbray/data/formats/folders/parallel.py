@@ -90,7 +90,6 @@ def _is_mask(picture: Picture, root: str) -> bool:
         mask = open_mask(read_limited(f"{root}/{picture.name}", _LARGEST_OPENED_BYTES))
     except (InputError, OSError):
         return False
-    values = np.asarray(
-        mask if mask.mode.startswith(("I", "F", "L", "P")) and mask.mode != "LA" else mask.convert("RGB")
-    )
-    return not values.any() or looks_like_mask(values)
+    values = np.asarray(mask if len(mask.getbands()) == 1 and mask.mode != "1" else mask.convert("RGB"))
+    # An empty mask is all one shade, and so is one that is drawn in its transparency.
+    return bool(values.min() == values.max()) or looks_like_mask(values)
