@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gbray.core.options import Options
-from gbray.data.audit.copies import fingerprints, matches_any
+from gbray.data.audit.copies import fingerprints, is_known
 from gbray.data.dataset import Sample
 from gbray.data.tables import folded
 
@@ -35,11 +35,11 @@ class Seen(Options):
         return {index for index, sample in enumerate(samples) if self._hash(folded(sample.patient)) in patients}
 
     def pictures_among(self, samples: Sequence[Sample]) -> set[int]:
-        """Near copies too."""
+        """Near, mirrored and turned copies too."""
         if bags := set(self.bags):
             return {index for index, sample in enumerate(samples) if self._hash(sample.digest) in bags}
         known = np.array([list(bytes.fromhex(row)) for row in self.fingerprints], np.uint8)
-        return set(np.flatnonzero(matches_any(fingerprints(samples), known)).tolist() if len(known) else ())
+        return {index for index, sample in enumerate(samples) if len(known) and is_known(sample, known)}
 
     def _hash(self, text: str) -> str:
         return hmac.digest(self.salt.encode(), text.encode(errors="replace"), "sha256")[:12].hex()

@@ -7,14 +7,14 @@ from functools import cache
 
 import numpy as np
 
-from gbray.data.audit.fingerprints import GRAIN_SIZE, connect, grain, group_copies
+from gbray.data.audit.fingerprints import GRAIN_SIZE, connect, grain, group_copies, in_all_turns
 from gbray.data.dataset import Problem, Sample
 from gbray.data.tables import folded
 
 _FINGERPRINT_BITS = 512
 _MOST_DIFFERING_BITS = 130
 _LARGEST_DROPPED_SHARE = 0.5
-_COPY = "the image has an exact or near copy, and they stay on one side of the split"
+_COPY = "the image has an exact, near, mirrored or turned copy, and they stay on one side of the split"
 _CONFLICT = "the image has a copy with another label, so they are left out; correct the label, or remove one"
 _MOSTLY_CONFLICTS = "Most images have a copy with another label. Check that each class has pictures of its own."
 
@@ -67,12 +67,26 @@ def link_patients(samples: Sequence[Sample]) -> np.ndarray:
 def fingerprints(samples: Sequence[Sample]) -> np.ndarray:
     """uint8 (n, 64): the signs of fixed random projections, which near copies share and which hold no pixels."""
     grains = np.array([grain(sample.thumbnail) for sample in samples if sample.thumbnail is not None])
-    return np.packbits(grains.reshape(-1, GRAIN_SIZE) @ _projections() > 0, axis=1)
+    return _signs(grains.reshape(-1, GRAIN_SIZE))
+
+
+def is_known(sample: Sample, known: np.ndarray) -> bool:
+    """Whether one of the `known` fingerprints is near that of its picture, as it is or mirrored or turned."""
+    if sample.thumbnail is None:
+        return False
+    return bool(matches_any(_signs(in_all_turns(grain(sample.thumbnail))), known).any())
 
 
 def matches_any(candidates: np.ndarray, known: np.ndarray) -> np.ndarray:
     """For each candidate fingerprint, whether a known one is near it."""
-    return np.array([(np.bitwise_count(known ^ one).sum(1) <= _MOST_DIFFERING_BITS).any() for one in candidates])
+    # Eight bytes at a time, with the long axis last, is many times faster than byte by byte.
+    words = np.ascontiguousarray(known.view(np.uint64).T)
+    differing = (np.bitwise_count(words ^ one[:, None]).sum(0, np.uint16) for one in candidates.view(np.uint64))
+    return np.array([(bits <= _MOST_DIFFERING_BITS).any() for bits in differing], bool)
+
+
+def _signs(grains: np.ndarray) -> np.ndarray:
+    return np.packbits(grains @ _projections() > 0, axis=1)
 
 
 @cache

@@ -1,11 +1,14 @@
 """Whether two pictures are one: they are compared by the fine grain of their tissue.
 
 Two scans of an organ share its outline, and two from one scanner share its sector and its text. Only copies share
-the grain, and it outlasts resizing, JPEG, a change of brightness and a few calipers.
+the grain, and it outlasts resizing, JPEG, a change of brightness and a few calipers. The grain of a mirrored or
+turned picture is its grain mirrored or turned, so each picture is measured once and compared in all eight ways.
 """
 
+import math
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -13,6 +16,8 @@ import numpy as np
 from gbray.data.pixels.images import as_grey, resize
 
 GRAIN_SIZE = 32 * 32
+TURNS = 8
+"""The four quarter turns of a picture, and those of its mirror image."""
 
 _SIDE = 64
 _NEAR_BLACK = 3
@@ -23,7 +28,7 @@ _LEAST_GRAIN_A_ROW = 0.1
 _WORTH_COMPARING, _WORTH_ALIGNING = 0.5, 0.65
 _COPY, _COPY_IN_THE_MIDDLE, _ALIGNED_COPY = 0.72, 0.6, 0.7
 _MOST_COMPARED = 64
-_BLOCK = 512
+_BLOCK = 64
 
 
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
@@ -33,6 +38,11 @@ def thumbnail(pixels: np.ndarray) -> np.ndarray:
 def grain(picture: np.ndarray) -> np.ndarray:
     """A thumbnail's grain as a unit vector. The dot product of two is near 0 for strangers and near 1 for copies."""
     return _Tissue(picture).unit(32, 1.2)
+
+
+def in_all_turns(squares: np.ndarray) -> np.ndarray:
+    """(..., TURNS, cells) of flattened squares (..., cells), such as grains. The first turn changes nothing."""
+    return squares.take(_turned_cells(math.isqrt(squares.shape[-1])), axis=-1)
 
 
 def group_copies(thumbnails: Sequence[np.ndarray], files: Sequence[str]) -> np.ndarray:
@@ -55,17 +65,24 @@ def group_copies(thumbnails: Sequence[np.ndarray], files: Sequence[str]) -> np.n
             if len(others) > _MOST_COMPARED:
                 has_more[index] = True
                 others = others[np.argpartition(-scores[others], _MOST_COMPARED)[:_MOST_COMPARED]]
-            is_alike = fine[others] @ fine[index] > _COPY
+            if not len(others):
+                continue
+            turned = in_all_turns(fine[index])
+            likeness = fine[others] @ turned.T
+            is_alike = likeness.max(1) > _COPY
             alike, unlike = others[is_alike], others[~is_alike]
             if len(alike):
                 # A frame full of the scanner's own lettering can carry a pair over the line. Its middle cannot.
-                agrees = _middles(fine[alike]) @ _middles(fine[[index]])[0] > _COPY_IN_THE_MIDDLE
+                in_the_middle = _middles(fine[alike]) @ _middles(turned).T
+                agrees = ((likeness[is_alike] > _COPY) & (in_the_middle > _COPY_IN_THE_MIDDLE)).any(1)
                 links += [(groups[index], group) for group in np.unique(groups[alike[agrees]]).tolist()]
             if len(unlike) and scores[unlike].max() > _WORTH_ALIGNING:
                 best = int(unlike[scores[unlike].argmax()])
                 doubtful.add((min(index, best), max(index, best)))
         for one, other in doubtful - aligned:
-            if _is_cut_otherwise(thumbnails[one], thumbnails[other]):
+            turn = (in_all_turns(coarse[other]) @ coarse[one]).argmax()
+            facing = in_all_turns(thumbnails[other].ravel())[turn].reshape(_SIDE, _SIDE)
+            if _is_cut_otherwise(thumbnails[one], facing):
                 links.append((groups[one], groups[other]))
         aligned |= doubtful
         merged = connect(count, links)[groups]
@@ -84,10 +101,17 @@ def connect(count: int, links: Sequence[tuple[int, int]]) -> np.ndarray:
 
 
 def _scores(grains: np.ndarray, indices: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each of the indices, with its likeness to every picture."""
+    """Each of the indices, with its likeness to every picture, in the turn that suits that picture best."""
     for start in range(0, len(indices), _BLOCK):
         block = indices[start : start + _BLOCK]
-        yield from zip(block.tolist(), grains[block] @ grains.T, strict=True)
+        by_turn = in_all_turns(grains[block]).reshape(len(block) * TURNS, -1) @ grains.T
+        yield from zip(block.tolist(), by_turn.reshape(len(block), TURNS, -1).max(1), strict=True)
+
+
+@cache
+def _turned_cells(side: int) -> np.ndarray:
+    cells = np.arange(side**2).reshape(side, side)
+    return np.array([np.rot90(face, quarters).ravel() for face in (cells, cells[:, ::-1]) for quarters in range(4)])
 
 
 def _middles(grains: np.ndarray) -> np.ndarray:
