@@ -8,6 +8,9 @@ MAX_PIXELS = 64_000_000
 """In one image, or one frame of a clip."""
 MAX_FRAMES = 10_000
 MAX_CLIP_PIXELS = 8_000_000_000
+"""These two bound the work on a clip, so of a video they count the frames that are used."""
+MAX_VIDEO_FRAMES = 500_000
+"""Over four hours at 30 frames a second. Opening a video lists its frames without decoding them."""
 MAX_FILE_BYTES = 2**31
 MAX_TABLE_BYTES = 2**28
 """A manifest or an annotation file, unpacked. Its parsed form is many times larger."""
@@ -22,6 +25,16 @@ def check_pixels(width: int, height: int, frames: int = 1) -> None:
         raise InputError(f"the clip has more than {MAX_FRAMES:,} frames; export a shorter one")
     if width * height * frames > MAX_CLIP_PIXELS:
         raise InputError(f"the clip has more than {MAX_CLIP_PIXELS // 10**9} billion pixels; export a shorter one")
+
+
+def most_frames(width: int, height: int) -> int:
+    """How many frames of this size a clip may have."""
+    return min(MAX_FRAMES, MAX_CLIP_PIXELS // max(1, width * height))
+
+
+def check_video_length(frames: int) -> None:
+    if frames > MAX_VIDEO_FRAMES:
+        raise InputError(f"the video has more than {MAX_VIDEO_FRAMES:,} frames; export it in shorter parts")
 
 
 def check_bytes(size: int, most: int = MAX_FILE_BYTES) -> None:

@@ -11,7 +11,7 @@ from gbray.core.errors import InputError
 from gbray.data.dataset import DataError
 from gbray.data.loading import load_dataset
 from gbray.data.pixels.images import encode_png, read_image
-from gbray.data.pixels.scans import read_scan
+from gbray.data.pixels.scans import WARNINGS, read_scan
 from gbray.data.source import Source
 
 SHIPPED = Path(pydicom.__file__).parent / "data/test_files"
@@ -51,6 +51,12 @@ def test_the_ultrasound_files_of_pydicom_show_as_in_its_own_viewer(name, frames)
     expected = apply_color_lut(tags.pixel_array, tags) >> 8 if name == "palette" else tags.pixel_array
     assert len(scan.frames) == frames
     assert np.abs(scan.frames[-1].astype(int) - (expected[-1] if frames > 1 else expected)).mean() < 0.5
+
+
+@pytest.mark.parametrize(("declared", "warns"), [("YES", True), ("NO", False), ("", False)])
+def test_a_declared_burned_in_annotation_is_a_warning(dicom, declared, warns):
+    changes = read_scan(dicom(GREY, BurnedInAnnotation=declared)).changes
+    assert [change in WARNINGS and "burned into" in change for change in changes] == [True] * warns
 
 
 def write_exports(folder, dicom, ids):

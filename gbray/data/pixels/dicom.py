@@ -13,12 +13,13 @@ import numpy as np
 import pydicom
 from PIL import Image
 from pydicom import uid
-from pydicom.encaps import get_frame
+from pydicom.encaps import generate_fragments, get_frame, parse_basic_offsets
 from pydicom.filereader import read_dataset
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, apply_windowing, get_decoder
 
 from gbray.core.errors import InputError
 from gbray.data.limits import check_pixels, inflated_size
+from gbray.data.pixels.containers import mpeg_container, video_container
 from gbray.data.pixels.depth import BITS_IN_USE, Levels, Scale, choose_levels, in_bands, levels_of_depth, to_eight_bits
 from gbray.data.pixels.dicom_geometry import declared_pixel_size, declared_region
 from gbray.data.pixels.images import NoPictureError, as_pixels
@@ -30,6 +31,8 @@ logging.getLogger("pydicom").disabled = True
 _META_START = 132
 _MOST_INFLATED_BYTES = 2**28
 _MOST_FRAMES_MEASURED = 8
+_BARE_STREAMS = dict.fromkeys((uid.MPEG2MPML, uid.MPEG2MPMLF, uid.MPEG2MPHL, uid.MPEG2MPHLF), "mpegvideo")
+_BARE_STREAMS |= dict.fromkeys((uid.HEVCMP51, uid.HEVCM10P51), "hevc")
 _PLAIN_SYNTAXES = {
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
@@ -37,29 +40,48 @@ _PLAIN_SYNTAXES = {
 }
 
 
-class DicomFrames(Sequence[np.ndarray]):
-    """Each frame is decoded when it is asked for, and none is kept."""
+class DicomFile:
+    """What the tags say of the picture, however that is stored."""
 
-    def __init__(self, content: bytes, scale: Scale) -> None:
-        self._scale = scale
-        self.own_levels: Levels | None = None
-        """Those that its values suggest, once a frame that declares no depth or window has been decoded."""
+    def __init__(self, content: bytes) -> None:
         with _refusing():
             _check_deflated(content)
-            tags = self._tags = pydicom.dcmread(io.BytesIO(content), force=True)
+            tags = self.tags = pydicom.dcmread(io.BytesIO(content), force=True)
             if "PixelData" not in tags:
                 if "Rows" in tags or "SOPClassUID" not in tags or "Image" in tags.SOPClassUID.name:
                     raise EOFError
                 raise NoPictureError("the DICOM file holds no picture, but a report or an index; leave it out")
             self.width, self.height = int(tags.Columns), int(tags.Rows)
-            self._count = tags.NumberOfFrames = max(1, int(tags.get("NumberOfFrames") or 1))
-            check_pixels(self.width, self.height, self._count)
-            self._syntax = tags.file_meta.get("TransferSyntaxUID") or _PLAIN_SYNTAXES[tags.original_encoding]  # type: ignore[index]
-            tags.file_meta.TransferSyntaxUID = self._syntax
-            self._decoder = _decoder(self._syntax)
+            self.syntax = tags.file_meta.get("TransferSyntaxUID") or _PLAIN_SYNTAXES[tags.original_encoding]  # type: ignore[index]
+            tags.file_meta.TransferSyntaxUID = self.syntax
+            self.is_video = self.syntax in uid.MPEGTransferSyntaxes
             self.patient = str(tags.get("PatientID") or "").strip()
             self.region = declared_region(tags)
-            self.pixel_size = declared_pixel_size(tags, self._group(0, "PixelMeasuresSequence"))
+            self.pixel_size = declared_pixel_size(tags, _group(tags, 0, "PixelMeasuresSequence"))
+            self.has_burned_in_text = str(tags.get("BurnedInAnnotation") or "").strip().upper() == "YES"
+
+    def video(self) -> tuple[bytes, str]:
+        """The stream that the file wraps, and FFmpeg's name for its container."""
+        with _refusing():
+            fragments = io.BytesIO(self.tags.PixelData)
+            parse_basic_offsets(fragments)
+            stream = b"".join(generate_fragments(fragments))
+        bare = _BARE_STREAMS.get(self.syntax, "h264")
+        return stream, video_container(stream) or mpeg_container(stream) or bare
+
+
+class DicomFrames(Sequence[np.ndarray]):
+    """Each frame is decoded when it is asked for, and none is kept."""
+
+    def __init__(self, file: DicomFile, scale: Scale) -> None:
+        self._tags, self._syntax, self._scale = file.tags, file.syntax, scale
+        self.width, self.height = file.width, file.height
+        self.own_levels: Levels | None = None
+        """Those that its values suggest, once a frame that declares no depth or window has been decoded."""
+        with _refusing():
+            self._count = self._tags.NumberOfFrames = max(1, int(self._tags.get("NumberOfFrames") or 1))
+            check_pixels(self.width, self.height, self._count)
+            self._decoder = _decoder(self._syntax)
 
     def __len__(self) -> int:
         return self._count
@@ -100,15 +122,7 @@ class DicomFrames(Sequence[np.ndarray]):
         return self._by_depth(stored)
 
     def _group(self, index: int, name: str) -> pydicom.Dataset:
-        """An enhanced file's functional group for one frame, else that for all frames, else the file's own tags."""
-        if self._scale == BITS_IN_USE:
-            return self._tags
-        per_frame = self._tags.get("PerFrameFunctionalGroupsSequence") or []
-        shared = self._tags.get("SharedFunctionalGroupsSequence") or []
-        for groups in (*per_frame[index : index + 1], *shared):
-            if groups.get(name):
-                return groups.get(name)[0]
-        return self._tags
+        return self._tags if self._scale == BITS_IN_USE else _group(self._tags, index, name)
 
     def _looked_up(self, values: np.ndarray, table: pydicom.Dataset) -> np.ndarray:
         entries, first, bits = table.LUTDescriptor
@@ -163,6 +177,16 @@ def _refusing() -> Iterator[None]:
         raise InputError("the file is not a whole DICOM image; export it again") from None
 
 
+def _group(tags: pydicom.Dataset, index: int, name: str) -> pydicom.Dataset:
+    """An enhanced file's functional group for one frame, else that for all frames, else the file's own tags."""
+    per_frame = tags.get("PerFrameFunctionalGroupsSequence") or []
+    shared = tags.get("SharedFunctionalGroupsSequence") or []
+    for groups in (*per_frame[index : index + 1], *shared):
+        if groups.get(name):
+            return groups.get(name)[0]
+    return tags
+
+
 def _check_deflated(content: bytes) -> None:
     """pydicom inflates such a file whole before it reads a tag."""
     file = io.BytesIO(content)
@@ -180,7 +204,7 @@ def _decoder(syntax: uid.UID) -> Any:
     except NotImplementedError:
         decoder = None
     if decoder is None or not decoder.is_available:
-        raise InputError("the DICOM file is compressed as video or in a rare way; export it uncompressed or as JPEG")
+        raise InputError("the DICOM file is compressed in a rare way; export it uncompressed or as JPEG")
     return decoder
 
 

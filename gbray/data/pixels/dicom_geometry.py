@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import pydicom
 
-from gbray.data.pixels.viewport import Window, is_spacing
+from gbray.data.pixels.viewport import LARGEST_ASPECT, Window, is_spacing
 
 _TWO_DIMENSIONAL = 1
 _GREY_AND_COLOUR_BARS = (0x0D, 0x0E)
 _CENTIMETRES = 3
 _REGION_CORNERS = ("RegionLocationMinX0", "RegionLocationMinY0", "RegionLocationMaxX1", "RegionLocationMaxY1")
-_LARGEST_ASPECT = 20
 
 
 class PixelSize(NamedTuple):
@@ -70,4 +69,4 @@ def _sides(values: Any) -> tuple[float, float] | None:
         down, across = (abs(float(value)) for value in values)
     except (TypeError, ValueError):
         return None
-    return (down, across) if across and 1 / _LARGEST_ASPECT <= down / across <= _LARGEST_ASPECT else None
+    return (down, across) if across and 1 / LARGEST_ASPECT <= down / across <= LARGEST_ASPECT else None

@@ -11,7 +11,12 @@ import numpy as np
 from gbray.core.errors import InputError
 
 Window = tuple[int, int, int, int]
+Outline = tuple[tuple[int, int], ...]
+"""The corners of a convex shape, as x and y."""
 Unit = Literal["mm", "px"]
+
+LARGEST_ASPECT = 20
+"""A file that declares a longer pixel is not believed."""
 
 _NEARLY_SQUARE = 0.01
 _FINEST_SPACING, _COARSEST_SPACING = 1e-6, 100
@@ -27,6 +32,10 @@ class Viewport:
     """A source pixel's height over its width."""
     spacing: float | None = None
     """A source pixel's width in millimetres."""
+    outline: Outline = ()
+    """Of the scanned area, in the source's pixels. If there is one, what lies outside it is painted over."""
+    surround: int = 0
+    """The shade that it is painted in."""
 
     @classmethod
     def whole(cls, shape: Sequence[int]) -> "Viewport":
@@ -59,9 +68,11 @@ class Viewport:
         return self.spacing * self._window_size[0] / self.size[0] if self.spacing else 1.0
 
     def cut(self, whole: np.ndarray) -> np.ndarray:
-        """What is seen of a frame, or of a mask of booleans."""
+        """What is seen of a frame, or of a mask of booleans. The frame is left as it is, and a mask is not painted."""
         x0, y0, x1, y1 = self.window
         part = whole[y0:y1, x0:x1]
+        if self.outline and part.dtype != bool:
+            part = self._painted(part)
         if self.size == self._window_size:
             return part
         if part.dtype == bool:
@@ -82,6 +93,10 @@ class Viewport:
     def from_source(self, corners: np.ndarray) -> np.ndarray:
         return (corners - self.window[:2] * 2) * self._stretch
 
+    def _painted(self, part: np.ndarray) -> np.ndarray:
+        inside = filled(self.outline, self.window)
+        return cv2.copyTo(part, inside, np.full(part.shape, self.surround, part.dtype))
+
     @property
     def _window_size(self) -> tuple[int, int]:
         x0, y0, x1, y1 = self.window
@@ -90,6 +105,13 @@ class Viewport:
     @property
     def _stretch(self) -> np.ndarray:
         return np.tile(np.divide(self.size, self._window_size), 2)
+
+
+def filled(outline: Outline, window: Window) -> np.ndarray:
+    """uint8, of the window's size: 1 inside the outline and on it."""
+    x0, y0, x1, y1 = window
+    corners = np.array(outline, np.int32) - np.array([x0, y0], np.int32)
+    return cv2.fillConvexPoly(np.zeros((y1 - y0, x1 - x0), np.uint8), corners, 1)
 
 
 def is_spacing(spacing: float) -> bool:
