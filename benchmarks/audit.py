@@ -1,6 +1,6 @@
 """`gbray check` on busi, and on ten times as many images: its turned, mirrored and inverted forms.
 
-Then on 400 and on 4,000 near copies of one of its pictures.
+The turned and mirrored ones are found as copies. Then on 400 and on 4,000 near copies of one of its pictures.
 """
 
 import os
