@@ -1,6 +1,6 @@
 """Thirty-two frames of a 10-minute 1080p H.264 video, read by gbray and by OpenCV's VideoCapture with seeking.
 
-The video has 30 frames and about 4 Mbit a second. It is written twice: with a key frame every second, as recorders
+The video has 30 frames and 3 to 4 Mbit a second. It is written twice: with a key frame every second, as recorders
 write it, and every 250 frames, as x264 does by default. Each reader is timed in a fresh process, from opening the
 file, and its memory is the peak of that whole process.
 """
