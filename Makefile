@@ -1,7 +1,7 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-BENCHMARKS := detector_loop paper_cnn patch_features mil_svm mil_folds mil_accuracy mil_libraries audit explanations pointing serving \
+BENCHMARKS := detector_loop paper_cnn patch_features mil_svm mil_folds mil_accuracy mil_libraries audit video explanations pointing serving \
 	simulations shuffled_labels unfamiliar scheduler overhead width memory busy_machine
 
 .PHONY: install demo test test-cluster lint bench

@@ -65,6 +65,18 @@ def with_gbray(path, indices=None, in_memory=False):
         return measured(started, indices, (scan.frames[index] for index in indices))
 
 
+def as_data_set(path):
+    """All that a study does with the file: its frames are also measured for the audit, and kept for the workers."""
+    from gbray.data.loading import load_dataset
+    from gbray.data.source import Source
+
+    manifest = Path(path).with_name("manifest.csv")
+    manifest.write_text(f"image,label,patient\n{Path(path).name},clip,1\n")
+    started = time.perf_counter(), time.process_time()
+    assert len(load_dataset(Source(path=str(manifest))).samples) == TAKEN
+    return measured(started, [], ())
+
+
 def with_opencv(path, indices):
     def read(index):
         player.set(cv2.CAP_PROP_POS_FRAMES, index)
@@ -90,13 +102,14 @@ def main():
             write_video(path := f"{scratch}/video.mp4", key_interval)
             print(f"A key frame every {key_interval} frames, {Path(path).stat().st_size / 1e6:.0f} MB:")
             chosen = run("gbray, the frames that it chooses", "with_gbray")
+            loaded = run("gbray, the same as a study's data", "as_data_set")
             held = run("gbray, the same with the file in memory", "with_gbray", in_memory=True)
             exact = run("gbray, exactly even frames", "with_gbray", indices=even)
             peer = run("OpenCV, exactly even frames", "with_opencv", indices=even)
         same = sum(one == other for one, other in zip(exact["sums"], peer["sums"], strict=True))
         print(f"  {same} of the {TAKEN} frames have the same pixels in both")
-        met += [meets("5 s over gbray's time", 5 / max(chosen["seconds"], held["seconds"]), 1)]
-        met += [meets("500 MB over its memory", 500 / max(chosen["mb"], held["mb"]), 1)]
+        met += [meets("5 s over gbray's time", 5 / max(one["seconds"] for one in (chosen, loaded, held)), 1)]
+        met += [meets("500 MB over its memory", 500 / max(one["mb"] for one in (chosen, loaded, held)), 1)]
         met += [meets("OpenCV's time over gbray's, for the same frames", peer["seconds"] / exact["seconds"], 1)]
     sys.exit(not all(met))
 

@@ -14,6 +14,7 @@ from cachetools import LRUCache, cached
 
 from gbray.core.errors import InputError
 from gbray.core.hashing import hash_bytes, hash_values
+from gbray.data.pixels.crop import Crop
 from gbray.data.pixels.depth import PER_FILE, Scale
 from gbray.data.pixels.images import read_image
 from gbray.data.pixels.spool import Spooled
@@ -79,6 +80,11 @@ class Sample:
     def unlabelled_key(self) -> str:
         """A hash of all that a model sees of it."""
         return hash_values(self.digest, [box for box, _ in self.marks])
+
+    @property
+    def clip(self) -> str | None:
+        """The file that it is a frame of."""
+        return self.file if self.file and self.file != self.name else None
 
     def pixels(self) -> np.ndarray:
         """Read-only, as a worker keeps it for its later stages."""
@@ -160,6 +166,10 @@ class Dataset:
     """What its deep images were read on. A model that learns from them keeps it."""
     names_regions: bool = False
     """Whether its marks have classes of their own, and not just their image's label."""
+    has_labels: bool = True
+    """False for a manifest of images and masks alone."""
+    crop: Crop | None = None
+    """What its pictures were cut by. A model that learns from them keeps it."""
 
     @cached_property
     def key(self) -> str:

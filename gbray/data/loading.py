@@ -51,7 +51,9 @@ def load_dataset(source: Source) -> Dataset:
     errors = [problem for problem in problems if problem.severity == "error"]
     remarks = tuple(problem for problem in problems if problem.severity != "error")
     has_patients = source.patient != NONE and not lacks_patients(unnamed)
-    dataset = Dataset(tuple(samples), has_patients, remarks, scale, listing.names_regions or bool(source.mask_classes))
+    names_regions = listing.names_regions or bool(source.mask_classes)
+    has_labels = names_regions or any(entry.label or not entry.row for entry in entries)
+    dataset = Dataset(tuple(samples), has_patients, remarks, scale, names_regions, has_labels, source.crop)
     if errors:
         raise DataError(errors, dataset)
     if not samples:

@@ -128,7 +128,7 @@ class Marking:
         if not np.array_equal(kept, region):
             self.changes.add("a speck in the mask, far smaller than its largest part, is ignored")
         self.marks |= {Mark(box, label) for box in boxes}
-        self._add_region(kept, kept, label, is_piece)
+        self._add_region(kept, label, is_piece)
 
     def _add_shape(self, entry: Entry, corners: Box) -> None:
         scale, label = np.array(self.shape[::-1] if entry.in_shares else (1, 1)), entry.label or LESION
@@ -140,9 +140,7 @@ class Marking:
             region = self._drawn([np.reshape(outline, (-1, 2)) * scale for outline in entry.outlines])
         else:
             return
-        # Two polygons with one edge in common both paint that edge.
-        inner = cv2.erode(region.astype(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
-        self._add_region(region, inner, label, entry.is_piece)
+        self._add_region(region, label, entry.is_piece)
 
     def _add_box(self, corners: np.ndarray, label: str) -> None:
         frame = corners.clip(0, self.shape[::-1] * 2)
@@ -157,19 +155,19 @@ class Marking:
         self.marks.add(Mark(box, label))
 
     def _drawn(self, polygons: list[np.ndarray]) -> np.ndarray:
-        canvas = np.zeros(self.shape, np.uint8)
-        for polygon in polygons:
-            # OpenCV's coordinates are those of pixels' centres.
-            corners = np.nan_to_num(polygon - 0.5).clip(0, self.shape[::-1])
-            cv2.fillPoly(canvas, [np.rint(corners * 16).astype(np.int32)], 1, shift=4)
-        return self.viewport.cut(canvas > 0)
+        """By COCO's rule, which keeps a polygon's area. OpenCV would add every pixel that its edges touch."""
+        from pycocotools import mask
 
-    def _add_region(self, region: np.ndarray, inner: np.ndarray, label: str, is_piece: bool) -> None:
-        """It overlaps the earlier regions of its class where `inner` does."""
+        corners = [np.nan_to_num(polygon).clip(0, self.shape[::-1]).ravel().tolist() for polygon in polygons]
+        return self.viewport.cut(
+            np.ascontiguousarray(mask.decode(mask.merge(mask.frPyObjects(corners, *self.shape))) > 0)
+        )
+
+    def _add_region(self, region: np.ndarray, label: str, is_piece: bool) -> None:
         if label not in self.regions:
             self.regions[label] = region
             return
-        shared = inner & self.regions[label]
+        shared = region & self.regions[label]
         self.regions[label] = self.regions[label] | region
         if shared.any() and is_piece:
             self._join(shared, label)
@@ -196,6 +194,8 @@ class Marking:
 
     def _check_inside(self, inside: float, whole: float) -> None:
         if whole and not inside:
-            raise InputError("a mask or box lies outside the ultrasound region; draw it on the whole frame")
+            raise InputError(
+                "a mask or box lies outside the ultrasound region or data.crop; draw it on the whole frame"
+            )
         if inside < whole:
-            self.changes.add("a mask or box is trimmed to the ultrasound region")
+            self.changes.add("a mask or box is trimmed to the ultrasound region or to data.crop")

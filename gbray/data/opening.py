@@ -1,8 +1,10 @@
 """From one file's entries to its samples: one for a still, and one for each chosen frame of a clip."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,13 @@ from gbray.data.dataset import Problem, Sample, Severity, pack_region
 from gbray.data.files import read_limited
 from gbray.data.formats.folders import SKIPPED
 from gbray.data.marks import Marking
+from gbray.data.pixels.crop import cropped
 from gbray.data.pixels.depth import PER_FILE, Levels, Scale
-from gbray.data.pixels.images import NoPictureError, UnknownFormatError, encode_png, has_colour
+from gbray.data.pixels.images import VIDEO_SUFFIXES, NoPictureError, UnknownFormatError, encode_png, has_colour
 from gbray.data.pixels.masks import looks_like_mask
-from gbray.data.pixels.scans import DEEP, UNFIT_REGIONS, Scan, is_dicom, read_scan
+from gbray.data.pixels.scans import DEEP, WARNINGS, Scan, is_dicom, is_video, read_scan, read_video
 from gbray.data.pixels.spool import Spool, SpoolError
+from gbray.data.pixels.video.containers import HEAD_BYTES
 from gbray.data.pixels.viewport import Viewport
 from gbray.data.source import NONE, Entry, Listing, Source
 
@@ -64,7 +68,8 @@ class Opener:
     def open(self, entries: Sequence[Entry], scale: Scale = PER_FILE) -> Opened:
         opened = Opened(entries)
         try:
-            self._open(opened, scale)
+            with ExitStack() as files:
+                self._open(opened, scale, files)
         except SpoolError:
             raise
         except InputError as error:
@@ -77,18 +82,19 @@ class Opener:
             opened.samples.clear()
         return opened
 
-    def _open(self, opened: Opened, scale: Scale) -> None:
+    def _open(self, opened: Opened, scale: Scale, files: ExitStack) -> None:
         entries = opened.entries
         opened.given, site = _agreed(entries, "patient"), _agreed(entries, "site")
         split = "" if self.source.columns.split.lower() == NONE else _agreed(entries, "split")
-        content = self._read(entries[0].image, "image")
-        scan = read_scan(content, scale)
+        whole_scan, content = self._scan(entries[0].image, scale, files)
+        scan = cropped(whole_scan, self.source.crop)
         opened.own_levels, viewport = scan.own_levels, scan.viewport.with_spacing(_agreed(entries, "spacing") or None)
-        # A DICOM file's tags go no further than this, and a worker needs no scale.
-        keeps_file = not (is_dicom(content) or scan.own_levels or DEEP in scan.changes)
+        # A DICOM file's tags go no further than this, and a worker needs no scale, crop or video decoder.
+        keeps_file = not (is_dicom(content) or scan.key_frames or scan.own_levels or DEEP in scan.changes)
+        keeps_file &= scan is whole_scan
         opened.tag, is_clip, first = scan.patient, len(scan.frames) > 1, ""
         for change in scan.changes:
-            opened.remark(change, "warning" if change in UNFIT_REGIONS else "note")
+            opened.remark(change, "warning" if change in WARNINGS else "note")
         for index, own in self._frames(scan, opened).items():
             whole = scan.frames[index]
             marking = self._marking(viewport)
@@ -96,9 +102,11 @@ class Opener:
                 return
             pixels, regions = np.ascontiguousarray(viewport.cut(whole)), marking.whole_regions()
             region = np.any(list(regions.values()), 0) if regions else None
-            picture = hash_bytes(str(pixels.shape).encode() + pixels.tobytes())
-            # It stands for the patient where there are no ids, so it must not move with the data set's scale.
-            first = first or (hash_bytes(content) if scan.own_levels else picture)
+            picture = _hash(pixels)
+            # It stands for the patient where there are no ids, so it must not move with the scale or the crop.
+            if not first:
+                uncropped = picture if scan is whole_scan else _hash(whole_scan.viewport.cut(whole))
+                first = hash_bytes(content) if scan.own_levels else uncropped
             opened.looks_like_mask = not is_clip and looks_like_mask(whole)
             if entries[0].maybe_mask and (opened.looks_like_mask or len(np.unique(pixels)) <= 2):
                 raise InputError("the picture looks like a mask of the image beside it; name it NAME_mask")
@@ -123,6 +131,18 @@ class Opener:
             )
             opened.samples.append(sample)
 
+    def _scan(self, name: str, scale: Scale, files: ExitStack) -> tuple[Scan, bytes]:
+        """With the file's content, unless it is a video on a disk. That may be huge, and is read in place."""
+        if name.lower().endswith(VIDEO_SUFFIXES) and not storage.is_s3(self.listing.root):
+            # Reading it whole, below, will name whatever is wrong with the path.
+            with suppress(OSError, RuntimeError):
+                if (path := Path(storage.resolve(name, self.listing.root))).is_file():
+                    file = files.enter_context(path.open("rb"))
+                    if is_video(file.read(HEAD_BYTES)):
+                        return read_video(file), b""
+        content = self._read(name, "image")
+        return read_scan(content, scale), content
+
     def _marking(self, viewport: Viewport) -> Marking:
         source = self.source
         classes = {} if source.mask_values else source.mask_classes or self.listing.mask_classes
@@ -138,11 +158,11 @@ class Opener:
         if max(chosen, default=0) >= count:
             raise InputError("the clip has fewer frames than the row's frame number; count them from 1")
         if not chosen:
-            taken = min(count, self.source.frames)
-            chosen = {(2 * step + 1) * count // (2 * taken) for step in range(taken)}
-            if taken < count:
-                cause = f"the clip gives {taken} evenly spaced frames; data.frames sets how many"
+            chosen = set(scan.spaced(self.source.frames))
+            if len(chosen) < count:
+                cause = f"the clip gives {len(chosen)} evenly spaced frames; data.frames sets how many"
                 opened.remark(cause, "note", detail=f"of {count}")
+        scan.check_use(len(chosen))
         if any((entry.masks or entry.box or entry.packed) and not entry.frame for entry in entries):
             opened.remark("one mask or box is used for all of the clip's frames; add a 'frame' column", "warning")
         return {index: [one for one in entries if one.frame in (None, index + 1)] for index in sorted(chosen)}
@@ -157,6 +177,10 @@ class Opener:
         except (OSError, ValueError, RuntimeError) as error:
             cause = f"the {role} file cannot be read ({type(error).__name__}); check its path and permissions"
         raise InputError(cause)
+
+
+def _hash(pixels: np.ndarray) -> str:
+    return hash_bytes(str(pixels.shape).encode() + pixels.tobytes())
 
 
 def _mark(marking: Marking, entries: Sequence[Entry], opened: Opened) -> bool:

@@ -13,6 +13,7 @@ from gbray.core.errors import InputError
 from gbray.core.options import Options
 from gbray.data.dataset import Box, Problem
 from gbray.data.limits import MAX_FRAMES
+from gbray.data.pixels.crop import Crop
 from gbray.data.pixels.depth import Levels, Scale
 from gbray.data.pixels.masks import parse_mask_value
 
@@ -70,6 +71,8 @@ class Source(Options):
     """What an image is that lacks its annotation file or its mask."""
     frames: int = Field(32, ge=1, le=MAX_FRAMES)
     """The most frames that a clip gives, evenly spaced."""
+    crop: Crop | None = None
+    """`auto` cuts each picture to its scanned area. Or four margins: left, top, right and bottom."""
     spacing_unit: Literal["mm", "cm", "um"] = "mm"
     """Of the manifest's `spacing` column."""
     pixel_scale: Scale | None = None

@@ -12,7 +12,6 @@ from gbray.evaluation import Metrics, ratio, weighted_mean
 from gbray.evaluation.calibration import Calibration, fit_calibration, threshold_for
 from gbray.evaluation.chance import Chance, chance_map50
 from gbray.evaluation.charts import Chart, precision_line, reliability_chart
-from gbray.evaluation.classification import confusion
 from gbray.evaluation.detection import (
     FROC_RATES,
     Matches,
@@ -28,7 +27,7 @@ from gbray.evaluation.segmentation import dice
 from gbray.tasks.classes import Classes, choose_positive
 from gbray.tasks.outputs import Boxes
 from gbray.tasks.outputs.regions import union
-from gbray.tasks.scoring import Confusion, Scoring
+from gbray.tasks.scoring import Scoring
 
 _CONTRADICTION = "the label and the marks disagree; a lesion needs a mask or a box, and a negative image has none"
 
@@ -103,11 +102,7 @@ class BoxScoring(Scoring[Boxes]):
         if all(one.has_outlines for one in outputs):
             overlaps = np.array(list(map(_outline_dice, samples, outputs)))
             metrics["outline_dice"] = weighted_mean(overlaps, weights)
-        return metrics
-
-    def confusion(self, samples: Sequence[Sample], outputs: Sequence[Boxes]) -> Confusion:
-        names = [*self.classes.names, str(self.classes.negative)]
-        return {"image": confusion(names, [one.label for one in samples], [one.label for one in outputs])}
+        return metrics | self.clip_metrics(samples, outputs, weights)
 
     def charts(self, samples: Sequence[Sample], raw: Sequence[Boxes]) -> dict[str, Chart]:
         ranked = self._match(samples, (one.values for one in raw))

@@ -5,6 +5,9 @@ from typing import Literal
 
 Denominator = Literal["patients", "cases", "controls", "pairs of a case and a control", "cases and calls"]
 
+PREFIXES = {"image": "", "clip": "clip_", "patient": "patient_"}
+"""Of a metric's name, by the level at which it counts."""
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -41,5 +44,11 @@ _METRICS = {
 
 
 def describe(name: str) -> Metric:
-    """A figure by patient means what it does by image, and `dice/cyst` is the `dice` of one class."""
-    return _METRICS[name.removeprefix("patient_").partition("/")[0]]
+    """It means the same at every level, and `dice/cyst` is the `dice` of one class."""
+    return _METRICS[split_level(name)[1].partition("/")[0]]
+
+
+def split_level(name: str) -> tuple[str, str]:
+    """The level, and the name without it."""
+    level = next(level for level in reversed(PREFIXES) if name.startswith(PREFIXES[level]))
+    return level, name.removeprefix(PREFIXES[level])

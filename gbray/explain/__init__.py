@@ -61,7 +61,7 @@ class Explanation:
     regions: list[Region]
     """The most important first."""
     faithfulness: Faithfulness | None
-    """None for a map of uncertainty, which makes no claim of what the answer rests on."""
+    """None where the map makes no claim of what the answer rests on."""
     strength: np.ndarray = field(repr=False, compare=False)
     """The map at the model's own resolution, from 0 to 1."""
     window: Window

@@ -6,6 +6,12 @@ import numpy as np
 
 from gbray.explain import RANDOM_DRAWS, Explanation, Faithfulness, Region, normalised
 
+_WHOLE_FRAMES = "This model scores whole frames, so it has no map within one. A clip's `frames` have each one's score."
+
+
+def explain_frames(label: str, shape: tuple[int, ...]) -> Explanation:
+    return Explanation(label, "frames", [], None, np.zeros((1, 1)), (0, 0, shape[1], shape[0]), None, (_WHOLE_FRAMES,))
+
 
 def explain_patches(
     label: str,

@@ -18,7 +18,7 @@ from gbray.tasks.trainer import Fitted, Job
 from gbray.tasks.weights import Weights, prefixed
 
 _GROUP_FOLDS = 5
-_POOLED = "Each image was given its patient's verdict, so the figures by image do not describe single frames."
+_POOLED = "Each image was given its {}'s verdict, so the figures by image do not describe single frames."
 
 
 def fit_reduction(job: Job) -> Fitted:
@@ -82,9 +82,10 @@ def fit_method(job: Job) -> Fitted:
     val = plain(ranked | classification_metrics(calls, 1, np.ones((1, len(rows)))))
     settings = {name: params[name] for name in (*Instances.model_fields, "variance", "bag", "method")}
     settings |= {"method_params": found.estimator.get_params(), "needs_region": all(one.marks for one in job.train)}
+    settings["frames"] = max(map(len, members)) if params["bag"] == "clip" else None
     weights = Weights(settings, arrays | prefixed(found.estimator.to_arrays(), METHOD))
     outputs: list[Output] = [Labels(job.classes, row) for row in calls.probabilities[np.argsort(rows)]]
-    notes = [_POOLED] if params["bag"] == "patient" else []
+    notes = [] if params["bag"] == "image" else [_POOLED.format(params["bag"])]
     return Fitted(weights, val["accuracy"], val, settled=found.params, notes=notes, held_out=outputs)
 
 

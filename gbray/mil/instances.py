@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from gbray.core.errors import InputError
 from gbray.data.dataset import Sample
-from gbray.data.pixels.images import as_rgb
+from gbray.data.pixels.images import as_rgb, resize
 from gbray.mil.features import fixed_features, patch_features
 from gbray.mil.params import PAPER, PIXELS, Instances
 from gbray.mil.patches import cut_patches, patch_corners
@@ -24,6 +25,11 @@ class BagMaker:
         return patch_corners(inside, self.instances.patch_size, self.instances.overlap)
 
     def patches(self, image: np.ndarray, region: np.ndarray | None) -> np.ndarray:
+        if self.instances.instance == "frame":
+            if region is not None:
+                x, y, width, height = cv2.boundingRect(region.astype(np.uint8))
+                image = image[y : y + height, x : x + width]
+            return resize(as_rgb(image), self.instances.patch_size, self.instances.patch_size)[None]
         return cut_patches(as_rgb(image), self.corners(image, region), self.instances.patch_size)
 
     def patches_of(self, sample: Sample) -> np.ndarray:

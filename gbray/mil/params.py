@@ -11,7 +11,9 @@ from gbray.training.params import RegionParams
 PAPER = "paper"
 TABLE = "table"
 PIXELS = "pixels"
+_FRAME_SIZE = 160
 
+Bag = Literal["image", "clip", "patient"]
 Value = Annotated[int | float | str, Field(union_mode="left_to_right")]
 
 
@@ -22,6 +24,8 @@ class Instances(Options):
     """`paper` for its 707, or a timm name for that network's embeddings."""
     patch_size: int = Field(64, ge=16, le=512, multiple_of=8)
     overlap: float = Field(0.5, ge=0, le=0.9)
+    instance: Literal["patch", "frame"] = "patch"
+    """A `frame` is the whole region of interest, scaled to `patch_size`."""
 
 
 class MilParams(Instances, RegionParams):
@@ -30,12 +34,20 @@ class MilParams(Instances, RegionParams):
     """The share that PCA keeps. None only scales."""
     groups: Literal["weighted", "equal"] = "weighted"
     """Of the paper's features: whether each group counts by how well it alone tells the classes apart."""
-    bag: Literal["image", "patient"] = "image"
+    bag: Bag = "image"
     method: str = "mean-logistic"
     kernel: Literal["linear", "rbf"] | None = None
     grid: dict[str, Annotated[list[Value], Field(min_length=1)]] = Field(default_factory=dict)
     """Values to try for the method's own parameters, in place of its default ones."""
     inner_folds: int = Field(3, ge=2, le=100)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_frame_defaults(cls, given: Any) -> Any:
+        """A clip is a bag of frames, which need more pixels than a patch."""
+        if isinstance(given, dict) and given.get("instance", "frame" if given.get("bag") == "clip" else "") == "frame":
+            return {"instance": "frame", "patch_size": _FRAME_SIZE} | given
+        return given
 
     @field_validator("grid", mode="before")
     @classmethod

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 import numpy as np
+from pydantic import Field
 from scipy.spatial.distance import cdist
 
 from gbray.core.errors import InputError
@@ -13,10 +14,10 @@ from gbray.data.dataset import Sample
 from gbray.data.pixels.depth import PER_FILE, Scale
 from gbray.data.pixels.scans import Scan
 from gbray.explain import ExplainOptions, Explanation
-from gbray.mil.explaining import explain_patches
+from gbray.mil.explaining import explain_frames, explain_patches
 from gbray.mil.instances import BagMaker
 from gbray.mil.methods import make_method
-from gbray.mil.params import PIXELS, TABLE, Instances
+from gbray.mil.params import PIXELS, TABLE, Bag, Instances
 from gbray.mil.reduction import BagReducer
 from gbray.mil.tables import read_bag
 from gbray.tasks.classes import Classes
@@ -31,7 +32,9 @@ REDUCER, METHOD = "reducer.", "method."
 class Settings(Instances):
     variance: float | None
     needs_region: bool
-    bag: Literal["image", "patient"]
+    bag: Bag
+    frames: int | None = Field(None, ge=1)
+    """With clips as bags: the most that a training clip had."""
     method: str
     method_params: dict[str, Any]
 
@@ -46,7 +49,9 @@ class BagPredictor(Predictor):
         self.method = make_method(settings.method, **settings.method_params).from_arrays(part(weights.arrays, METHOD))
         self.takes_images = settings.features != TABLE
         self.needs_region = settings.needs_region
-        self.input_key = settings.features, settings.patch_size, settings.overlap, id(weights.backbone)
+        self.frames_a_clip = settings.frames
+        cutting = settings.instance, settings.patch_size, settings.overlap
+        self.input_key = settings.features, cutting, id(weights.backbone)
 
     def read(self, given: bytes | np.ndarray, scale: Scale = PER_FILE) -> Scan:
         """A model fitted on a table takes one bag: an array, or CSV, with a row of features for each instance."""
@@ -86,8 +91,11 @@ class BagPredictor(Predictor):
         """The patches are this member's. Each of another member's goes with the one that lies nearest to it."""
         if not self.takes_images:
             raise InputError("this model takes feature vectors, so there is no image to draw a map on")
-        label, corners = options.label or output.label, self.maker.corners(image, region)
-        members, centres = cast(Sequence[BagPredictor], whole.members), corners + self.settings.patch_size / 2
+        label, members = options.label or output.label, cast(Sequence[BagPredictor], whole.members)
+        if any(member.settings.instance == "frame" for member in members):
+            return [explain_frames(label, image.shape)]
+        corners = self.maker.corners(image, region)
+        centres = corners + self.settings.patch_size / 2
         embedded = {key: one.embed([one.preprocess(image, region)])[0] for key, one in whole.by_input.items()}
         bags, nearest, scores = list[np.ndarray](), [], np.zeros(len(corners))
         for member, share in zip(members, whole.shares, strict=True):
@@ -109,8 +117,14 @@ class BagPredictor(Predictor):
         sign = 1 if label == self.classes.positive else -1
         return [explain_patches(label, boxes, sign * scores, inside, log_odds, options.regions)]
 
+    def predict_clip(self, images: Sequence[np.ndarray], regions: Sequence[np.ndarray | None]) -> Output:
+        if self.settings.bag != "clip":
+            return super().predict_clip(images, regions)
+        bag = np.concatenate([self.maker.bag(self.maker.patches(*pair)) for pair in zip(images, regions, strict=True)])
+        return Labels(self.classes, self._probabilities([bag])[0])
+
     def predict_samples(self, samples: Sequence[Sample]) -> list[Output]:
-        """Uses the features that the samples carry. With patients as bags, each image gets its patient's output."""
+        """Uses the features that the samples carry. Where a bag has several images, each gets its output."""
         if not samples:
             return []
         members = bag_members(samples, self.settings.bag)
@@ -127,9 +141,10 @@ class BagPredictor(Predictor):
 
 def bag_members(samples: Sequence[Sample], bag: str) -> list[list[int]]:
     """The positions of each bag's samples."""
-    members = defaultdict(list)
+    members: dict[object, list[int]] = defaultdict(list)
     for row, sample in enumerate(samples):
-        members[sample.patient if bag == "patient" else row].append(row)
+        owners = {"image": row, "clip": (sample.patient, sample.clip or row), "patient": sample.patient}
+        members[owners[bag]].append(row)
     return list(members.values())
 
 

@@ -14,6 +14,7 @@ from gbray.data.dataset import Dataset, Problem, Sample
 from gbray.data.formats.folders import has_image_name
 from gbray.data.formats.matlab import read_mat
 from gbray.data.source import NONE, Columns, Source, side_named
+from gbray.data.tables import is_missing
 from gbray.mil.columns import find_roles, is_id_column, may_name_patients, names_label_and_bag
 
 TEXT_SUFFIXES = (*tables.SUFFIXES, ".txt")
@@ -88,7 +89,7 @@ def bag_dataset(data: bytes, suffix: str, source: Source) -> Dataset:
     if source.patient and "patient" not in columns.model_fields_set:
         columns = columns.model_copy(update={"patient": NONE})
     table = read_bag_table(data, suffix, columns)
-    patients = [""] * len(table.ids) if source.patient else table.patients
+    patients = [""] * len(table.ids) if source.patient else ["" if is_missing(one) else one for one in table.patients]
     if source.patient not in (None, NONE):
         matches = [re.search(str(source.patient), bag) for bag in table.ids]
         if not all(match and match[1] for match in matches):

@@ -59,6 +59,8 @@ class MilTrainer(Trainer[MilParams]):
         known = {PAPER: "707 colour, texture and statistical features", PIXELS: "pixels", TABLE: "given features"}
         features = known.get(kind) or f"embeddings ({self.origin(params).in_words()})"
         patches = "" if kind == TABLE else f" of {params.patch_size} px patches at {params.overlap:.0%} overlap"
+        patches = f" of whole frames at {params.patch_size} px" if params.instance == "frame" else patches
+        patches += "" if params.bag == "image" else f", with a bag for each {params.bag}"
         patches += ", in groups weighted by inner folds" if kind == PAPER and params.groups == "weighted" else ""
         reduced = (
             f", reduced by PCA to {params.variance:.0%} of their variance" if params.variance and kind != PIXELS else ""

@@ -13,6 +13,7 @@ from gbray.core.errors import InputError
 from gbray.core.hashing import hash_bytes
 from gbray.core.options import Options, parse
 from gbray.data.files import read_source
+from gbray.data.pixels.crop import Crop
 from gbray.data.pixels.depth import PER_FILE, Scale
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.familiarity import Familiarity
@@ -37,6 +38,7 @@ class Card(Options):
     classes: Classes
     pixel_scale: Scale = PER_FILE
     """How it reads a deep image that declares no depth or window."""
+    crop: Crop | None = None
     shares: tuple[PositiveFloat, ...] | None = None
     """How much each member counts, unless they count alike."""
     calibration: Calibration = Calibration()

@@ -16,6 +16,7 @@ from gbray.core.hashing import hash_values
 from gbray.core.options import parse
 from gbray.data.dataset import Sample
 from gbray.data.files import read_source
+from gbray.data.pixels.crop import cropped
 from gbray.data.pixels.images import as_pixels, read_mask, without_specks
 from gbray.data.pixels.scans import Scan
 from gbray.explain import ExplainOptions
@@ -71,9 +72,11 @@ class Model:
 
     @property
     def key(self) -> str:
-        """A hash of its members, and of any region model."""
+        """A hash of its members, and of any region model and crop."""
         finder = [self.region_model.key, self.card.region_classes] if self.region_model else []
-        return hash_values([member.key for member in self.members], self.card.shares, *finder)
+        return hash_values(
+            [member.key for member in self.members], self.card.shares, *finder, *filter(None, [self.card.crop])
+        )
 
     @property
     def seen(self) -> list[Seen]:
@@ -104,13 +107,18 @@ class Model:
         nothing = [None] * len(images)
         cases = [self.open(*given) for given in zip(images, masks or nothing, spacings or nothing, strict=True)]
         judged = self.judge(cases)
-        return [self.answer(scan, list(islice(judged, len(scan.frames)))) for scan, _ in cases]
+        return [self.answer(scan, region, list(islice(judged, len(scan.frames)))) for scan, region in cases]
 
     def explain(
         self, image: Picture, mask: Picture | None = None, spacing: float | None = None, **options: Any
     ) -> Explained:
         """The prediction, with maps of what speaks for it. The options are those of `ExplainOptions`."""
         scan, region = self.open(image, mask, spacing)
+        return self.explain_judged(scan, region, list(self.judge([(scan, region)])), options)
+
+    def explain_seen(self, pixels: np.ndarray, region: np.ndarray | None, **options: Any) -> Explained:
+        """Of a picture that has been read and cropped already."""
+        scan = Scan.of(pixels)
         return self.explain_judged(scan, region, list(self.judge([(scan, region)])), options)
 
     @property
@@ -127,6 +135,8 @@ class Model:
     ) -> tuple[Scan, np.ndarray | None]:
         """The first of a prediction's three steps, which the service takes in turns."""
         scan = self.read(image)
+        scan.check_use()
+        scan = cropped(scan, self.card.crop)
         region = None if mask is None else _region(mask, scan)
         if not self.region_model:
             self.predictor.check_region(region)
@@ -147,7 +157,7 @@ class Model:
         """Calibrated, and with the regions that the samples have."""
         return [raw.calibrated(self.card.calibration) for raw in self.predictor.predict_samples(samples)]
 
-    def answer(self, scan: Scan, judged: Sequence[Judged]) -> Prediction:
+    def answer(self, scan: Scan, region: np.ndarray | None, judged: Sequence[Judged]) -> Prediction:
         viewport, card = scan.viewport, self.card
 
         def call(one: Judged) -> FrameCall:
@@ -160,9 +170,7 @@ class Model:
 
         whole, frames, frame = judged[0], None, None
         if len(judged) > 1:
-            outputs, flags, findings = zip(*judged, strict=True)
-            output, frame = self.task.scoring.output.of_clip(outputs)
-            whole = Judged(output, None if None in flags else 2 * sum(flags) > len(flags), findings[frame])
+            whole, frame = self._judge_clip(scan, region, judged)
             frames = list(map(call, judged))
         outlined = (whole.finding or whole.output).placed(viewport)
         return Prediction(
@@ -182,18 +190,31 @@ class Model:
             raise InputError(f"label: the model has no class '{asked.label}' to explain. {suggest(asked.label, names)}")
         if (asked.frame or 0) >= len(scan.frames):
             raise InputError(f"frame: the file's frames are numbered 0 to {len(scan.frames) - 1}")
-        whole, best = self.task.scoring.output.of_clip([one.output for one in judged])
-        index = best if asked.frame is None else asked.frame
+        prediction = self.answer(scan, region, judged)
+        index = (prediction.frame or 0) if asked.frame is None else asked.frame
         (output, _, finding), pixels, found = judged[index], scan.frames[index], []
         if not isinstance(output, Ungraded):
-            asked = asked.model_copy(update={"label": asked.label or whole.label_to_explain})
+            if output.label_to_explain and not asked.label:
+                asked = asked.model_copy(update={"label": prediction.label})
             region = found_region(finding, self.card.region_classes) if finding else region
             whole_model = self.predictor if isinstance(self.predictor, Ensemble) else Ensemble([self.predictor])
             found = self.predictor.explain(scan.viewport.cut(pixels), region, output, asked, whole_model)
         explanations = [explanation.placed(scan.viewport) for explanation in found]
-        return Explained(
-            self.answer(scan, judged), explanations, asked.alpha, index if len(judged) > 1 else None, pixels
-        )
+        return Explained(prediction, explanations, asked.alpha, index if len(judged) > 1 else None, pixels)
+
+    def _judge_clip(self, scan: Scan, region: np.ndarray | None, judged: Sequence[Judged]) -> tuple[Judged, int]:
+        """Its verdict, and the frame that speaks most for it."""
+        outputs, flags, findings = zip(*judged, strict=True)
+        output, frame = self.task.scoring.output.of_clip(outputs)
+        if (count := self.predictor.frames_a_clip) and not isinstance(output, Ungraded):
+            graded = [index for index, one in enumerate(outputs) if not isinstance(one, Ungraded)]
+            taken = [index for index in scan.spaced(count) if index in graded] or [frame]
+            images = [scan.viewport.cut(scan.frames[index]) for index in taken]
+            found = (findings[index] for index in taken)
+            regions = [found_region(one, self.card.region_classes) if one else region for one in found]
+            output = self.predictor.predict_clip(images, regions).calibrated(self.card.calibration)
+            frame = max(graded, key=lambda index: outputs[index].probabilities[output.label])
+        return Judged(output, None if None in flags else 2 * sum(flags) > len(flags), findings[frame]), frame
 
     def _outputs(
         self, images: Sequence[np.ndarray], given: Sequence[np.ndarray | None]

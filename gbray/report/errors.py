@@ -43,7 +43,7 @@ def show_error(model: Model | None, sample: Sample, output: Output) -> ShownErro
         return ShownError(sample.name, sentence, output, encode_png(plain), ["The time limit left no room for a map."])
     region = sample.region(pixels.shape) if model.predictor.reads_regions and not model.region_model else None
     asked = output.label_to_explain if output.probabilities else None
-    explained = model.explain(pixels, region, method="gradcam", label=asked, alpha=0.45)
-    notes = sorted({note for one in explained.explanations if one.faithfulness for note in one.notes})
+    explained = model.explain_seen(pixels, region, method="gradcam", label=asked, alpha=0.45)
+    notes = sorted({note for one in explained.explanations if one.method != "uncertainty" for note in one.notes})
     picture = np.hstack([plain, resize(explained.overlay, *size)])
     return ShownError(sample.name, sentence, output, encode_png(picture), notes)

@@ -53,7 +53,7 @@ def evaluate_model(model: Model, document: Mapping[str, Any], out: str | None) -
 def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
     card, task = model.card, model.task
     scale = options.data.pixel_scale or card.pixel_scale
-    loaded = task.load(options.data.model_copy(update={"pixel_scale": scale}))
+    loaded = task.load(options.data.model_copy(update={"pixel_scale": scale, "crop": options.data.crop or card.crop}))
     if model.predictor.takes_images != (loaded.samples[0].features is None):
         raise InputError(f"This model takes {'images' if model.predictor.takes_images else 'a table of features'}.")
     dataset = _relabelled(loaded, card.classes, options.labels)

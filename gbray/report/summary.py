@@ -6,6 +6,7 @@ from typing import Any
 
 from gbray.data.pixels.viewport import Unit
 from gbray.evaluation.comparisons import Comparison
+from gbray.evaluation.metrics import PREFIXES, split_level
 from gbray.evaluation.segmentation import SURFACE_MILLIMETRES, SURFACE_SHARE
 from gbray.report.ensemble import EnsembleRecord
 from gbray.report.regions import RegionRecord
@@ -104,6 +105,15 @@ class Tested:
 
     def to_json(self) -> str:
         return json.dumps({"verdict": self.verdict} | asdict(self), indent=1)
+
+    def metric_table(self) -> list[list[str]]:
+        """A header, and a row for each metric with a column for each level."""
+        levels = [level for level in PREFIXES if level in self.confusion]
+        rows = [["metric", *(f"by {level}" for level in levels)]]
+        rows[0][1] += " (95% interval)"
+        for name in dict.fromkeys(split_level(name)[1] for name in self.test):
+            rows.append([name, *(show(self.test.get(PREFIXES[level] + name), "") for level in levels)])
+        return rows
 
     def site_table(self) -> list[list[str]]:
         names = [name for name in dict.fromkeys((self.metric, *_AT_A_GLANCE)) if name in self.test]
@@ -218,12 +228,14 @@ class Summary(Tested):
             )
         return notes
 
-    def table(self, by_patient: bool = False) -> list[list[str]]:
-        """A header, and a row for each arm."""
-        names = [name for name in self.test if name.startswith("patient_") == by_patient and "/" not in name]
-        names += [name for name in self.test if name == f"patient_{self.metric}" and not by_patient]
+    def table(self, level: str = "image") -> list[list[str]]:
+        """A header, and a row for each arm. That by image has the other levels' main metric too."""
+        names = [name for name in self.test if split_level(name)[0] == level and "/" not in name]
+        headings = [split_level(name)[1] for name in names]
+        others = [f"{other}_{self.metric}" for other in ("clip", "patient") if f"{other}_{self.metric}" in self.test]
+        if level == "image":
+            names, headings = names + others, headings + others
         extra = sorted({name for arm in self.arms.values() for name in arm.val if name.startswith("diagnostic_")})
-        headings = [name.removeprefix("patient_") if by_patient else name for name in names]
         rows = [["arm", f"val {self.metric}", *extra, *headings, "compute"]]
         for title, arm in self.arms.items():
             val = [f"{arm.val[name]:.3f}" if name in arm.val else "-" for name in (self.metric, *extra)]

@@ -58,7 +58,8 @@ class Scorer:
     """All its figures come from the same draws of the `tested` samples' patients, so they are paired."""
 
     def __init__(self, scoring: Scoring[Any], dataset: Dataset, tested: Sequence[int]) -> None:
-        self.scoring, self.dataset = scoring, dataset
+        self.scoring = type(scoring)(scoring.classes, by_clip=any(sample.clip for sample in dataset.samples))
+        self.dataset = dataset
         self._column = {index: column for column, index in enumerate(tested)}
         self.resampling = scoring.resampling(dataset.take(tested))
         reason = scoring.why_not_by_patient(dataset.samples) if dataset.has_patients else None

@@ -16,13 +16,12 @@ from gbray.evaluation import Metrics, mean_of_defined, weighted_mean
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.chance import Chance, chance_dice
 from gbray.evaluation.charts import Chart, Line, reliability_chart, share_reaching, size_charts
-from gbray.evaluation.classification import confusion
 from gbray.evaluation.intervals import Resampling
 from gbray.evaluation.segmentation import SURFACE_MILLIMETRES, SURFACE_SHARE, agreement, dice
 from gbray.tasks.classes import Classes, choose_positive
 from gbray.tasks.outputs import NO_REGION, Masks
 from gbray.tasks.outputs.regions import Part, find_parts, union
-from gbray.tasks.scoring import Confusion, Scoring
+from gbray.tasks.scoring import Scoring
 
 _METRICS = ("dice", "iou", "surface_dice", "hd95", "diameter_error", "false_regions")
 _MOST_CLASSES = 255
@@ -143,11 +142,7 @@ class MaskScoring(Scoring[Masks]):
             metrics |= {
                 f"{metric}/{name}": by_class[metric][name] for name in self.classes.names for metric in _METRICS
             }
-        return metrics
-
-    def confusion(self, samples: Sequence[Sample], outputs: Sequence[Masks]) -> Confusion:
-        names = [*self.classes.names, NO_REGION]
-        return {"image": confusion(names, [one.label for one in samples], [one.label for one in outputs])}
+        return metrics | self.clip_metrics(samples, outputs, weights)
 
     def charts(self, samples: Sequence[Sample], raw: Sequence[Masks]) -> dict[str, Chart]:
         lines = {name: share_reaching(own) for name, own in self._dices(samples, raw).items()}

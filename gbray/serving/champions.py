@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gbray.data.pixels.scans import Scan
+
 if TYPE_CHECKING:
     from gbray.models.model import Model
 
@@ -92,10 +94,11 @@ class Champions:
     def _warmed(self, model: "Model") -> "Model":
         if model.predictor.takes_images:
             image = np.random.default_rng(0).integers(1, 256, (128, 128), np.uint8)
-            if not all(map(math.isfinite, model.predict(image, image).probabilities.values())):
-                raise ValueError("its probabilities are not finite")
-            if model.region_model:
-                model.predict(image)
+            # Not through its crop, whose margins may be wider than this picture.
+            regions = [image > 0, None] if model.region_model else [image > 0]
+            for judged in model.judge([(Scan.of(image), region) for region in regions]):
+                if not all(map(math.isfinite, judged.output.probabilities.values())):
+                    raise ValueError("its probabilities are not finite")
             self._warm(model, image)
         return model
 

@@ -13,7 +13,10 @@ from gbray.serving.access import MAX_UPLOAD_BYTES
 
 # Starlette would write larger uploads to a temporary file.
 MultiPartParser.spool_max_size = MAX_UPLOAD_BYTES
-_FILES = {"image": "PNG, JPEG, TIFF, BMP or DICOM.", "mask": "The region of interest, at the image's size."}
+_FILES = {
+    "image": "PNG, JPEG, TIFF, BMP, DICOM, MP4, MOV or AVI.",
+    "mask": "The region of interest, at the image's size.",
+}
 
 
 async def read_form(request: Request, kind: type[OptionsT]) -> tuple[bytes, bytes | None, OptionsT]:

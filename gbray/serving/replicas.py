@@ -101,8 +101,8 @@ class Predictions(_Replica):
         self._reader = ThreadPoolExecutor(1)
 
     async def predict(self, upload: Upload, as_png: bool) -> dict[str, Any] | Refusal:
-        def finish(job: Job, scan: Scan, _: np.ndarray | None) -> dict[str, Any]:
-            prediction = job.model.answer(scan, job.judged)
+        def finish(job: Job, scan: Scan, region: np.ndarray | None) -> dict[str, Any]:
+            prediction = job.model.answer(scan, region, job.judged)
             answer = prediction.to_dict()
             if as_png and prediction.has_mask:
                 answer["mask"] = prediction.mask_png()
@@ -165,7 +165,7 @@ class Explanations(_Replica):
         return await _or_refusal(self._run(self._batcher, upload, finish))
 
     def _warm(self, model: "Model", image: np.ndarray) -> None:
-        self._worker.submit(model.explain, image, image, method="gradcam").result()
+        self._worker.submit(model.explain_seen, image, image > 0, method="gradcam").result()
 
 
 def _own_cores(spared: int) -> int:

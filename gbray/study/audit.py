@@ -14,7 +14,7 @@ from gbray.data.audit.contact_sheet import contact_sheet
 from gbray.data.audit.findings import Audit, audit
 from gbray.data.audit.overview import DataCheck
 from gbray.data.dataset import DataError, Dataset, Problem
-from gbray.data.formats.yolo import is_yolo
+from gbray.data.formats.annotations.yolo import is_yolo
 from gbray.data.pixels.images import encode_png
 from gbray.data.source import Source
 from gbray.data.splits import Split, SplitOptions, Splitter
@@ -73,7 +73,7 @@ def audit_study(study: Study, dataset: Dataset, errors: list[Problem]) -> DataCh
 
 def _audit_for_any_task(study: Study, dataset: Dataset, errors: list[Problem]) -> DataCheck:
     has_marks, detect = any(sample.marks for sample in dataset.samples), TASKS["detect"]
-    if has_marks and len({sample.label for sample in dataset.samples}) == 1:
+    if has_marks and (len({sample.label for sample in dataset.samples}) == 1 or not dataset.has_labels):
         return examine(detect, dataset, errors, study.positive, study.split)
     checked, faults = examine(TASKS[study.task], dataset, errors, study.positive, study.split), list[Problem]()
     if has_marks:

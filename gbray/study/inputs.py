@@ -61,7 +61,7 @@ class Inputs:
         given = flatten(self.study.model_dump(mode="json", exclude={"data", "resources", "storage"}))
         # A job's files lie elsewhere after the head restarts, and their content is in `starts`.
         question = {name: without_folder(value) for name, value in given.items()}
-        question["workers"] = self.study.resources.workers
+        question |= {"workers": self.study.resources.workers, "crop": self.dataset.crop}
         starts = sorted(weights.key for weights in self.initial.values())
         if self.found and not self.study.region_study:
             starts.append(self.found.models[()].key)
@@ -95,6 +95,7 @@ class Inputs:
             task=self.study.task,
             classes=self.classes,
             pixel_scale=self.dataset.pixel_scale,
+            crop=self.dataset.crop,
             calibration=calibration,
             shares=tuple(shares) if len(members) > 1 else None,
             seen=self._seen_before([params for params, _ in members]),
@@ -187,13 +188,18 @@ def _reachable(study: Study, arm: str) -> list[Any]:
 
 
 def _source(study: Study, earlier: Sequence[Model]) -> Source:
-    """A fine-tuned model or a region model keeps its scale for deep images, unless the study sets its own."""
-    scales = {model.card.pixel_scale for model in earlier if isinstance(model.card.pixel_scale, Levels)}
-    if study.data.pixel_scale or not scales:
-        return study.data
-    if len(scales) > 1:
-        raise InputError("The earlier models read deep images on different scales. Set data.pixel_scale to one.")
-    return study.data.model_copy(update={"pixel_scale": scales.pop()})
+    """An earlier model keeps its crop and its scale for deep images, unless the study sets its own."""
+    theirs: dict[str, set[Any]] = {
+        "pixel_scale": {model.card.pixel_scale for model in earlier if isinstance(model.card.pixel_scale, Levels)},
+        "crop": {model.card.crop for model in earlier if model.card.crop},
+    }
+    kept: dict[str, Any] = {}
+    for name, values in theirs.items():
+        if values and not getattr(study.data, name):
+            if len(values) > 1:
+                raise InputError(f"The earlier models differ in data.{name}. Set it to one of theirs.")
+            kept[name] = next(iter(values))
+    return study.data.model_copy(update=kept)
 
 
 def _model_to_tune(reference: str, task: str) -> Model:

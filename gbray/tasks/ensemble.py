@@ -22,6 +22,7 @@ class Ensemble(Predictor):
         self.takes_images = self.leader.takes_images
         self.reads_regions = any(member.reads_regions for member in members)
         self.needs_region = any(member.needs_region for member in members)
+        self.frames_a_clip = max(member.frames_a_clip or 0 for member in members) or None
         self.by_input = {member.input_key: member for member in reversed(members)}
         """The first member of each kind of input."""
 
@@ -37,6 +38,9 @@ class Ensemble(Predictor):
 
     def postprocess(self, result: tuple[Any, ...], image: np.ndarray) -> Output:
         return self._mean([member.postprocess(own, image) for member, own in zip(self.members, result, strict=True)])
+
+    def predict_clip(self, images: Sequence[np.ndarray], regions: Sequence[np.ndarray | None]) -> Output:
+        return self._mean([member.predict_clip(images, regions) for member in self.members])
 
     def predict_samples(self, samples: Sequence[Sample]) -> list[Output]:
         if not self.leader.joins_samples:

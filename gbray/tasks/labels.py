@@ -12,11 +12,11 @@ from gbray.evaluation.calibration import Calibration, fit_calibration, threshold
 from gbray.evaluation.chance import Chance, chance_auc
 from gbray.evaluation.charts import Chart, reliability_chart, roc_line
 from gbray.evaluation.classification import UNANSWERED, Calls, auc, by_any_image, by_majority, classification_metrics
+from gbray.evaluation.metrics import PREFIXES
 from gbray.tasks.classes import Classes, choose_positive
+from gbray.tasks.clips import Clips
 from gbray.tasks.outputs import NO_REGION, Labels
 from gbray.tasks.scoring import Confusion, Scoring
-
-_PREFIXES = {"image": "", "patient": "patient_"}
 
 
 class LabelScoring(Scoring[Labels]):
@@ -26,6 +26,11 @@ class LabelScoring(Scoring[Labels]):
 
     @classmethod
     def find_classes(cls, dataset: Dataset, positive: str | None) -> Classes:
+        if not dataset.has_labels:
+            raise InputError(
+                "The manifest has no column 'label'. Name yours with data.columns.label=..., or set task=segment to "
+                "learn the masks alone."
+            )
         counts = Counter(sample.label for sample in dataset.samples)
         if len(counts) < 2:
             raise InputError(f"The data has one class, '{next(iter(counts))}', and two or more are needed.")
@@ -50,7 +55,7 @@ class LabelScoring(Scoring[Labels]):
 
     def rank(self, samples: Sequence[Sample], raw: Sequence[Labels], weights: np.ndarray) -> Metrics:
         return {
-            f"{_PREFIXES[level]}auc": auc(calls, self.classes.positive_index, weights[:, rows])
+            f"{PREFIXES[level]}auc": auc(calls, self.classes.positive_index, weights[:, rows])
             for level, (calls, rows) in self._by_level(samples, raw).items()
         }
 
@@ -58,7 +63,7 @@ class LabelScoring(Scoring[Labels]):
         metrics: Metrics = {}
         for level, (calls, rows) in self._by_level(samples, outputs).items():
             measured = classification_metrics(calls, self.classes.positive_index, weights[:, rows])
-            metrics |= {_PREFIXES[level] + name: values for name, values in measured.items()}
+            metrics |= {PREFIXES[level] + name: values for name, values in measured.items()}
         return metrics
 
     def confusion(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> Confusion:
@@ -100,12 +105,16 @@ class LabelScoring(Scoring[Labels]):
         )
 
     def _by_level(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> dict[str, tuple[Calls, list[int]]]:
-        """By image and by patient, the calls and the position of each one's first sample."""
-        images = self._calls(samples, outputs)
-        levels = {"image": (images, list(range(len(samples))))}
-        if not self.why_not_by_patient(samples):
+        """By level, the calls and the position of each one's first sample. A patient is called by their clips."""
+        calls, rows = self._calls(samples, outputs), list(range(len(samples)))
+        levels, has_patient_rule = {"image": (calls, rows)}, not self.why_not_by_patient(samples)
+        if self.by_clip:
+            clips = Clips.of(samples, outputs, self.classes)
+            calls, rows = levels["clip"] = self._calls(clips.samples, clips.outputs), clips.rows
+        if has_patient_rule:
             rule = by_any_image if len(self.classes.names) == 2 and self.classes.patient_rule == "any" else by_majority
-            levels["patient"] = rule(images, [sample.patient for sample in samples], self.classes.positive_index)
+            pooled, first = rule(calls, [samples[row].patient for row in rows], self.classes.positive_index)
+            levels["patient"] = pooled, [rows[place] for place in first]
         return levels
 
     def _events(self, calls: Calls) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -27,6 +27,8 @@ class Predictor(ABC):
     takes_images: bool = True
     joins_samples: bool = False
     """Whether `predict_samples` does more than predict each image."""
+    frames_a_clip: int | None = None
+    """If it judges a clip as a whole: from how many evenly spaced frames."""
     input_key: Hashable
     """Members that agree on it share the work of `preprocess` and `embed`."""
     reads_stored_features = False
@@ -59,6 +61,10 @@ class Predictor(ABC):
         inputs = [self.preprocess(image, region) for image, region in zip(images, regions, strict=True)]
         results = self.forward(self.embed(inputs))
         return [self.postprocess(result, image) for result, image in zip(results, images, strict=True)]
+
+    def predict_clip(self, images: Sequence[np.ndarray], regions: Sequence[np.ndarray | None]) -> Output:
+        outputs = self.predict(images, regions)
+        return outputs[0].of_clip(outputs)[0]
 
     def predict_samples(self, samples: Sequence[Sample]) -> list[Output]:
         outputs: list[Output] = []

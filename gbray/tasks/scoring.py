@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic
 
 import numpy as np
 
@@ -12,13 +12,13 @@ from gbray.evaluation import Metrics, plain
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.chance import Chance
 from gbray.evaluation.charts import Chart, Line
+from gbray.evaluation.classification import confusion
 from gbray.evaluation.intervals import Resampling
 from gbray.tasks.classes import Classes
-from gbray.tasks.outputs import Output
+from gbray.tasks.clips import Clips, OutputT
 
-OutputT = TypeVar("OutputT", bound=Output)
 Confusion = dict[str, dict[str, dict[str, int]]]
-"""By level (`image`, `patient`), true class and predicted class."""
+"""By level (`image`, `clip`, `patient`), true class and predicted class."""
 
 
 class Scoring(ABC, Generic[OutputT]):
@@ -32,8 +32,9 @@ class Scoring(ABC, Generic[OutputT]):
     calibrates: ClassVar[bool] = True
     """Whether its scores and their threshold are fitted to held-out images."""
 
-    def __init__(self, classes: Classes) -> None:
-        self.classes = classes
+    def __init__(self, classes: Classes, by_clip: bool = False) -> None:
+        """With `by_clip`, its figures have that level too."""
+        self.classes, self.by_clip = classes, by_clip
 
     @classmethod
     @abstractmethod
@@ -60,8 +61,23 @@ class Scoring(ABC, Generic[OutputT]):
     def measure(self, samples: Sequence[Sample], outputs: Sequence[OutputT], weights: np.ndarray) -> Metrics:
         """The metrics of calls and probabilities, in which models can be pooled."""
 
-    @abstractmethod
-    def confusion(self, samples: Sequence[Sample], outputs: Sequence[OutputT]) -> Confusion: ...
+    def confusion(self, samples: Sequence[Sample], outputs: Sequence[OutputT]) -> Confusion:
+        """For a task that finds things, and so has a negative class."""
+        levels = {"image": (samples, outputs)}
+        if self.by_clip:
+            clips = Clips.of(samples, outputs, self.classes)
+            levels["clip"] = clips.samples, clips.outputs
+        names = [*self.classes.names, str(self.classes.negative)]
+        return {
+            level: confusion(names, [one.label for one in truth], [one.label for one in said])
+            for level, (truth, said) in levels.items()
+        }
+
+    def clip_metrics(self, samples: Sequence[Sample], outputs: Sequence[OutputT], weights: np.ndarray) -> Metrics:
+        """Of such a task."""
+        if not self.by_clip:
+            return {}
+        return Clips.of(samples, outputs, self.classes).finding_metrics(self.classes.negative, weights)
 
     @abstractmethod
     def charts(self, samples: Sequence[Sample], raw: Sequence[OutputT]) -> dict[str, Chart]:

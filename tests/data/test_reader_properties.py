@@ -16,10 +16,10 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from pycocotools import mask as coco_mask
 
 from gbray.core.errors import InputError
-from gbray.data.formats.labelme import parse_labelme
-from gbray.data.formats.shapes import with_box
-from gbray.data.formats.voc import parse_voc
-from gbray.data.formats.yolo_lines import Lines
+from gbray.data.formats.annotations.labelme import parse_labelme
+from gbray.data.formats.annotations.shapes import with_box
+from gbray.data.formats.annotations.voc import parse_voc
+from gbray.data.formats.annotations.yolo_lines import Lines
 from gbray.data.pixels.label_maps import read_label_map
 from gbray.data.pixels.outlines import fill_outlines
 from gbray.data.pixels.run_lengths import BrushRuns, CocoRuns

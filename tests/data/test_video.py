@@ -16,10 +16,10 @@ from pydicom.encaps import encapsulate
 
 from gbray.core.errors import InputError
 from gbray.data import limits
-from gbray.data.pixels import video_decoder
 from gbray.data.pixels.depth import BITS_IN_USE
 from gbray.data.pixels.images import NoPictureError, UnknownFormatError
 from gbray.data.pixels.scans import read_scan, read_video
+from gbray.data.pixels.video import decoder as video_decoder
 
 seeded = settings(max_examples=100, deadline=None, derandomize=True)
 WIDTH, HEIGHT, BITS = 96, 64, 12

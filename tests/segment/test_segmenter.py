@@ -152,6 +152,12 @@ def test_diagnoses_are_no_classes_and_a_manifest_needs_none(edit_manifest):
     assert {one.stratum for one in labelled.samples} == {"cyst", "mass", "clear"}
 
 
+def test_a_classifier_asks_for_the_labels_that_a_manifest_lacks(edit_manifest):
+    data = edit_manifest(lambda row: {name: row[name] for name in ("image", "mask", "patient")})
+    with pytest.raises(InputError, match="no column 'label'"):
+        TASKS["classify"].scoring.find_classes(TASKS["classify"].load(Source(**data)), None)
+
+
 def test_classes_come_from_mask_values_or_from_polygons(tmp_path):
     image, values = unseen("cyst")[0], np.zeros((128, 160), np.uint8)
     values[10:60, 10:60], values[70:90, 70:120] = 1, 2
@@ -169,7 +175,7 @@ def test_classes_come_from_mask_values_or_from_polygons(tmp_path):
     for data in ({"path": str(tmp_path / "masks.csv"), "mask_classes": named}, {"path": str(tmp_path / "coco.json")}):
         dataset, classes = load(**data)
         assert classes.names == ("left kidney", "right kidney")
-        assert dice(values == 2, dataset.samples[0].mask_of("right kidney")) > 0.98
+        assert np.array_equal(values == 2, dataset.samples[0].mask_of("right kidney"))
         assert SEGMENT.trainer.adapt(SegmentParams(), dataset).augment.flip == 0
 
 

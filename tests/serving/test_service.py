@@ -20,6 +20,7 @@ from pathlib import Path
 from threading import Event
 from urllib.parse import quote, unquote
 
+import cv2
 import numpy as np
 import psutil
 import pytest
@@ -69,6 +70,20 @@ def test_http_gives_outlines_millimetres_and_the_mask(service, trained, scan):
 
     raw = service.post("raw", "explain", scan[0]).json()
     assert raw["prediction"]["label"] == "cyst" and raw["prediction"]["regions_of_interest"] and raw["regions"]
+
+
+def test_a_video_is_a_clip_over_http(service, trained, manifest, tmp_path):
+    video = cv2.VideoWriter(str(tmp_path / "a.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (160, 128), False)
+    for number in range(50, 60):
+        video.write(read_image((manifest.parent / f"phantom-{number:03}.png").read_bytes()))
+    video.release()
+    content = (tmp_path / "a.avi").read_bytes()
+    expected, answer = trained("detect").predict(content), service.post("detect", "predict", content).json()
+    assert [frame["label"] for frame in answer["frames"]] == [frame.label for frame in expected.frames]
+    assert service.post("detect", "explain", content, method="gradcam").json()["frame"] == expected.frame
+    preview = service.session.post(f"{service.url}/v1/preview", {"frame": 9}, files={"image": content})
+    assert (preview.headers["X-Frames"], read_image(preview.content).shape) == ("10", (128, 160))
+    assert service.post("detect", "predict", content[:-2000]).status_code == 422
 
 
 def test_requests_are_batched_and_a_bad_one_fails_alone(service, trained, manifest):

@@ -9,16 +9,16 @@ from gbray.core.errors import InputError
 from gbray.data import tables
 from gbray.data.files import list_folder, read_source, read_text
 from gbray.data.formats import nnunet
-from gbray.data.formats.coco import is_coco, read_coco
+from gbray.data.formats.annotations.coco import is_coco, read_coco
+from gbray.data.formats.annotations.label_studio import is_label_studio, read_label_studio
+from gbray.data.formats.annotations.labelme import is_labelme, parse_labelme
+from gbray.data.formats.annotations.sidecars import Sidecars, read_sidecars
+from gbray.data.formats.annotations.voc import has_voc_masks, is_voc, read_voc
+from gbray.data.formats.annotations.yolo import is_yolo, read_yolo, read_yolo_folder
 from gbray.data.formats.folders import NO_CLASS, has_image_name, read_folders
-from gbray.data.formats.label_studio import is_label_studio, read_label_studio
-from gbray.data.formats.labelme import is_labelme, parse_labelme
 from gbray.data.formats.manifest import read_manifest
 from gbray.data.formats.oasbud import read_oasbud
-from gbray.data.formats.sidecars import Sidecars, read_sidecars
 from gbray.data.formats.unsupported import name_annotations, name_layout
-from gbray.data.formats.voc import has_voc_masks, is_voc, read_voc
-from gbray.data.formats.yolo import is_yolo, read_yolo, read_yolo_folder
 from gbray.data.limits import MAX_TABLE_BYTES
 from gbray.data.pixels.other_formats import why_name_is_unread
 from gbray.data.source import NONE, Listing, Source

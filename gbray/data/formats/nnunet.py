@@ -9,9 +9,9 @@ from typing import Any
 from gbray.core.errors import InputError
 from gbray.data.dataset import Problem
 from gbray.data.files import read_text
+from gbray.data.formats.annotations.shapes import MALFORMED
+from gbray.data.formats.annotations.sidecars import without_lone_side
 from gbray.data.formats.folders import read_folders
-from gbray.data.formats.shapes import MALFORMED
-from gbray.data.formats.sidecars import without_lone_side
 from gbray.data.pixels.label_maps import VOLUME_SUFFIXES
 from gbray.data.pixels.masks import BACKGROUND
 from gbray.data.source import Listing, Source

@@ -19,10 +19,10 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, apply
 
 from gbray.core.errors import InputError
 from gbray.data.limits import check_pixels, inflated_size
-from gbray.data.pixels.containers import mpeg_container, video_container
 from gbray.data.pixels.depth import BITS_IN_USE, Levels, Scale, choose_levels, in_bands, levels_of_depth, to_eight_bits
 from gbray.data.pixels.dicom_geometry import declared_pixel_size, declared_region
 from gbray.data.pixels.images import NoPictureError, as_pixels
+from gbray.data.pixels.video.containers import mpeg_container, video_container
 
 # pydicom quotes the values of malformed tags, and those must not reach a log.
 warnings.filterwarnings("ignore", module="pydicom")
@@ -92,7 +92,7 @@ class DicomFrames(Sequence[np.ndarray]):
 
     def _decode(self, index: int) -> np.ndarray:
         with _refusing():
-            stored, kind = self._stored(index), self._tags.PhotometricInterpretation
+            stored, kind = self.stored_values(index), self._tags.PhotometricInterpretation
             if kind == "PALETTE COLOR":
                 colours = apply_color_lut(stored, self._tags)
                 return as_pixels((colours >> self._spare_palette_bits).astype(np.uint8))
@@ -101,7 +101,7 @@ class DicomFrames(Sequence[np.ndarray]):
             grey = self._grey(stored, index)
             return 255 - grey if kind == "MONOCHROME1" else grey
 
-    def _stored(self, index: int) -> np.ndarray:
+    def stored_values(self, index: int) -> np.ndarray:
         if self._syntax.is_compressed and self._syntax != uid.RLELossless:
             self._check_stream(get_frame(self._tags.PixelData, index, number_of_frames=self._count))
         plugin = "pillow" if self._syntax == uid.JPEGBaseline8Bit else ""
@@ -145,7 +145,7 @@ class DicomFrames(Sequence[np.ndarray]):
         if self._scale != BITS_IN_USE and tags.BitsStored < max(tags.BitsAllocated, 16):
             return levels_of_depth(tags.BitsStored, tags.PixelRepresentation == 1)
         indices = np.unique(np.linspace(0, self._count - 1, _MOST_FRAMES_MEASURED, dtype=int)).tolist()
-        levels, self.own_levels = choose_levels(map(self._stored, indices), self._scale)
+        levels, self.own_levels = choose_levels(map(self.stored_values, indices), self._scale)
         return levels
 
     @cached_property

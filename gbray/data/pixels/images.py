@@ -24,13 +24,13 @@ from gbray.data.pixels.masks import marked_region
 from gbray.data.pixels.other_formats import why_unread
 from gbray.data.pixels.outlines import fill_outlines
 
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov")
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".avi", ".mov")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".dcm", ".dicom", ".ima", *VIDEO_SUFFIXES)
 
 _SPECK_SHARE = 0.02
 _STRONGEST_TINT, _FEWEST_COLOURED_PIXELS = 32, 8
 _MOST_UNSTRETCHED_BITS = 14
-_UNREADABLE = "the file is not a whole PNG, JPEG, BMP, TIFF or DICOM image; export it again"
+_UNREADABLE = "the file is not a whole PNG, JPEG, BMP, TIFF or DICOM image, or MP4, MOV or AVI video; export it again"
 
 
 class UnknownFormatError(InputError):

@@ -97,13 +97,13 @@ def _read_nifti(content: bytes) -> np.ndarray:
 
 def _read_dicom(content: bytes) -> np.ndarray:
     from gbray.data.pixels.depth import PER_FILE
-    from gbray.data.pixels.dicom import DicomFrames
+    from gbray.data.pixels.dicom import DicomFile, DicomFrames
 
-    frames = DicomFrames(content, PER_FILE)
+    frames = DicomFrames(DicomFile(content), PER_FILE)
     if len(frames) > 1:
         raise InputError(_SLICES)
     # A window or a declared depth would scale class numbers to black.
-    return frames._stored(0)
+    return frames.stored_values(0)
 
 
 def _one_slice(sizes: Sequence[int]) -> tuple[int, int]:

@@ -10,9 +10,9 @@ import numpy as np
 
 from gbray.core.errors import InputError
 from gbray.data.limits import check_bytes, check_pixels, most_frames
-from gbray.data.pixels.containers import HEAD_BYTES, unread_container, video_container
 from gbray.data.pixels.depth import BITS_IN_USE, PER_FILE, Levels, Scale
 from gbray.data.pixels.images import UnknownFormatError, open_image
+from gbray.data.pixels.video.containers import HEAD_BYTES, unread_container, video_container
 from gbray.data.pixels.viewport import Viewport, Window
 
 DEEP = "the picture has more than 8 bits, and is scaled by the depth that its file declares"
@@ -26,8 +26,7 @@ _BURNED_IN = (
     "the file's tags say that text which can identify the patient is burned into the picture; "
     "check the contact sheet, and set data.crop if the text shows there"
 )
-UNFIT_REGIONS = (_CROPPED, _SHRUNK)
-WARNINGS = (*UNFIT_REGIONS, _BURNED_IN)
+WARNINGS = (_CROPPED, _SHRUNK, _BURNED_IN)
 """Those of a scan's `changes` that are more than a note."""
 _LEAST_STEP_TO_KEY_FRAMES = 100
 _DICOM_GROUPS = (b"\x02\x00", b"\x08\x00")
@@ -103,7 +102,7 @@ def read_scan(content: bytes, scale: Scale = PER_FILE) -> Scan:
 
 def read_video(file: BinaryIO) -> Scan:
     """What `read_scan` gives for a file that `is_video`, without holding it in memory. It must stay open meanwhile."""
-    from gbray.data.pixels.video import VideoFrames
+    from gbray.data.pixels.video.frames import VideoFrames
 
     check_bytes(file.seek(0, io.SEEK_END))
     file.seek(0)
@@ -120,7 +119,7 @@ def _read_dicom(content: bytes, scale: Scale) -> Scan:
     frames: Sequence[np.ndarray]
     (aspect, spacing), own_levels, key_frames = file.pixel_size, None, []
     if file.is_video:
-        from gbray.data.pixels.video import VideoFrames
+        from gbray.data.pixels.video.frames import VideoFrames
 
         stream, container = file.video()
         frames = video = VideoFrames(io.BytesIO(stream), container)

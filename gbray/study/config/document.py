@@ -78,7 +78,9 @@ def _load_yaml(text: str | bytes, source: str) -> Any:
     try:
         value = yaml.load(text, _TextLoader)
     except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{source} is not valid YAML: {error}") from None
+        has_odd_space = "\xa0".encode() in (text.encode(errors="replace") if isinstance(text, str) else text)
+        hint = "\nIt holds a non-breaking space, as copied text often does. Type that space again." * has_odd_space
+        raise InputError(f"{source} is not valid YAML: {error}{hint}") from None
     except RecursionError:
         raise _too_deep(source) from None
     _check_size(value, source)

@@ -3,6 +3,7 @@
 import re
 from importlib.metadata import version
 
+from gbray.data.pixels.crop import Crop, Margins
 from gbray.models.model import Model
 from gbray.report.ensemble import EnsembleRecord
 from gbray.report.summary import Summary, percent, show
@@ -134,7 +135,17 @@ def _data(results: Results) -> str:
     labels = [sample.label for sample in samples]
     counts = ", ".join(f"{labels.count(label)} {label}" for label in sorted(set(labels)))
     patients = f" of {len({one.patient for one in samples})} patients" if results.dataset.has_patients else ""
-    return f"The data was {len(samples)} {'images' if samples[0].features is None else 'bags'}{patients} ({counts})."
+    clips = {sample.clip for sample in samples} - {None}
+    frames = f", {sum(bool(one.clip) for one in samples)} of them frames of {len(clips)} clips" if clips else ""
+    kind = "images" if samples[0].features is None else "bags"
+    return f"The data was {len(samples)} {kind}{patients} ({counts}){frames}.{_crop(results.dataset.crop)}"
+
+
+def _crop(crop: Crop | None) -> str:
+    if isinstance(crop, Margins):
+        margins = (f"{margin:.0%}" if 0 < margin < 1 else f"{margin:.0f} px" for margin in crop)
+        return f" Margins of {', '.join(margins)} were cut from the left, top, right and bottom."
+    return " Each picture was cut to its scanned area, where one could be told." if crop else ""
 
 
 def _design(results: Results) -> str:
@@ -161,12 +172,14 @@ def _calibration(model: Model, held_out: str) -> str:
 
 
 def _pooling(results: Results, summary: Summary) -> list[str]:
-    sentences = []
+    sentences, unit = [], "clips" if "clip" in summary.confusion else "images"
+    if "clip" in summary.confusion:
+        sentences.append("Each clip got one call, from the frames that were taken of it.")
     if "patient" in summary.confusion:
         if len(results.classes.names) == 2 and results.classes.patient_rule == "any":
-            sentences.append("A patient counted as positive, and was called so, if any of their images was.")
+            sentences.append(f"A patient counted as positive, and was called so, if any of their {unit} was.")
         else:
-            sentences.append("A patient's label and call were those of most of their images.")
+            sentences.append(f"A patient's label and call were those of most of their {unit}.")
     if len({fold.fold for fold in summary.folds}) > 1 and results.scoring.calibrates:
         sentences.append("Ranking metrics were computed inside each fold, and averaged by the folds' sizes.")
     return sentences

@@ -14,7 +14,7 @@ from gbray.core import storage
 from gbray.core.errors import InputError
 from gbray.data.dataset import Problem
 from gbray.data.files import read_text
-from gbray.data.formats.shapes import MALFORMED, bounds, patient_in, with_box
+from gbray.data.formats.annotations.shapes import MALFORMED, bounds, patient_in, with_box
 from gbray.data.pixels.run_lengths import CocoRuns
 from gbray.data.source import NO_LESION, SIDES, Entry, Listing, Source
 

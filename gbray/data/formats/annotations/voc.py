@@ -10,10 +10,10 @@ from xml.etree.ElementTree import Element, ParseError
 from gbray.core.errors import InputError
 from gbray.data.dataset import Box, Problem
 from gbray.data.files import read_text
+from gbray.data.formats.annotations.shapes import MALFORMED, bounds, with_box, with_polygon
+from gbray.data.formats.annotations.sidecars import Sidecars, match_by_name, read_sidecars, without_lone_side
 from gbray.data.formats.folders import has_image_name, read_folders, split_suffix
 from gbray.data.formats.folders.names import side_of
-from gbray.data.formats.shapes import MALFORMED, bounds, with_box, with_polygon
-from gbray.data.formats.sidecars import Sidecars, match_by_name, read_sidecars, without_lone_side
 from gbray.data.pixels.masks import BACKGROUND, parse_mask_value
 from gbray.data.source import Entry, Listing, Source
 

@@ -11,8 +11,8 @@ from gbray.core import storage
 from gbray.core.errors import InputError
 from gbray.data.dataset import Problem
 from gbray.data.files import read_text
+from gbray.data.formats.annotations.shapes import MALFORMED, patient_in, with_box, with_ellipse, with_polygon
 from gbray.data.formats.folders import has_image_name
-from gbray.data.formats.shapes import MALFORMED, patient_in, with_box, with_ellipse, with_polygon
 from gbray.data.pixels.run_lengths import BrushRuns
 from gbray.data.source import LESION, NO_LESION, Entry, Listing, Source
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from gbray.core.errors import InputError
 from gbray.data.dataset import Problem
-from gbray.data.formats.shapes import MALFORMED, bounds, with_box, with_ellipse, with_polygon
+from gbray.data.formats.annotations.shapes import MALFORMED, bounds, with_box, with_ellipse, with_polygon
 from gbray.data.pixels.images import read_mask
 from gbray.data.source import Entry
 

@@ -13,10 +13,16 @@ from gbray.core import storage
 from gbray.core.errors import InputError
 from gbray.data.dataset import Problem
 from gbray.data.files import list_folder, read_text
+from gbray.data.formats.annotations.sidecars import (
+    NO_ANNOTATION,
+    Sidecars,
+    match_by_name,
+    read_sidecars,
+    without_lone_side,
+)
+from gbray.data.formats.annotations.yolo_lines import Lines, undeclared_keypoints
 from gbray.data.formats.folders import SKIPPED, has_image_name
 from gbray.data.formats.folders.names import side_of
-from gbray.data.formats.sidecars import NO_ANNOTATION, Sidecars, match_by_name, read_sidecars, without_lone_side
-from gbray.data.formats.yolo_lines import Lines, undeclared_keypoints
 from gbray.data.locating import find_files, relocate
 from gbray.data.source import NO_LESION, SIDES, Entry, Listing, Source
 

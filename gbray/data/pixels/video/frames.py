@@ -13,7 +13,7 @@ from av.video.reformatter import VideoReformatter
 from gbray.core.errors import InputError
 from gbray.data.limits import check_pixels, most_frames
 from gbray.data.pixels.images import as_grey, colour_spread, has_colour
-from gbray.data.pixels.video_decoder import DAMAGED, Decoder, Stream, refusing
+from gbray.data.pixels.video.decoder import DAMAGED, Decoder, Stream, refusing
 from gbray.data.pixels.viewport import LARGEST_ASPECT
 
 _FAINTEST_TINT = 3

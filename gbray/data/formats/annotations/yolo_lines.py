@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from gbray.core.errors import InputError
 from gbray.data.dataset import Problem
-from gbray.data.formats.shapes import bounds
+from gbray.data.formats.annotations.shapes import bounds
 from gbray.data.source import Entry
 
 _LARGEST_SHARE = 1.5

@@ -1,0 +1,1 @@
+"""What annotation tools export: COCO, YOLO, Pascal VOC, labelme and Label Studio."""

@@ -1,0 +1,1 @@
+"""MP4, MOV, AVI and the video inside DICOM files."""
