@@ -96,7 +96,7 @@ def fit_classifier(job: Job) -> Fitted:
     load_matching(network, job.initial.arrays)
     objective = ClassifyObjective(job, images, labels, params)
     fitted = fit(job, network, objective, ClassPredictor, {"architecture": architecture, "head": params.head})
-    return replace(fitted, val=figures | fitted.val) if job.val else fitted
+    return replace(fitted, val=figures | fitted.val)
 
 
 def fit(

@@ -1,6 +1,6 @@
 """The classifier's stages."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import Any
@@ -74,9 +74,16 @@ class ClassifyTrainer(Trainer[ClassifyParams]):
         inputs = f"{'regions of interest' if params.crop else 'whole images'} at {params.image_size} px"
         inputs += " in grey" if params.colour is False else ""
         inputs += "" if params.equalize == "none" else f" with {params.equalize} equalisation"
-        synthetic = f", with {params.synthetic:g} DCGAN images for each real one" if params.synthetic else ""
-        training = f"{params.optimizer_in_words()} for up to {params.epochs} epochs{synthetic}"
+        training = f"{params.optimizer_in_words()} for up to {params.epochs} epochs"
         return f"a classifier ({network}) of {inputs}, trained with {training}"
+
+    def events(self, figures: Mapping[str, float]) -> list[str]:
+        used = figures.get("gan/images_used")
+        if used is None:
+            return []
+        if used:
+            return [f"Its training also used {used:,.0f} synthetic images from a DCGAN."]
+        return ["A GAN was trained, but it collapsed or only copied real images, so no synthetic image was used."]
 
     def origin(self, params: ClassifyParams) -> Origin:
         return Origin(params.model, params.weights, params.init, params.freeze == FROZEN)

@@ -7,27 +7,34 @@ import numpy as np
 
 from gbray.core.errors import InputError
 from gbray.data.dataset import DataError, Dataset, Problem, Sample
+from gbray.detect.diagnosis import diagnoses
+from gbray.detect.readings import box_readings, diagnostic_readings
 from gbray.detect.views import lesion_boxes
 from gbray.evaluation import Metrics, ratio, weighted_mean
 from gbray.evaluation.calibration import Calibration, fit_calibration, threshold_for
 from gbray.evaluation.chance import Chance, chance_map50
 from gbray.evaluation.charts import Chart, precision_line, reliability_chart
+from gbray.evaluation.classification import auc, diagnostic_metrics
 from gbray.evaluation.detection import (
     FROC_RATES,
     Matches,
     best_boxes,
     best_threshold,
+    class_precisions,
     froc_curve,
     froc_metrics,
     match,
+    of_class,
     ranking_metrics,
     threshold_metrics,
 )
+from gbray.evaluation.metrics import PREFIXES
 from gbray.evaluation.segmentation import dice
 from gbray.tasks.classes import Classes, choose_positive
 from gbray.tasks.outputs import Boxes
 from gbray.tasks.outputs.regions import union
-from gbray.tasks.scoring import Scoring
+from gbray.tasks.readings import Reading, clip_readings
+from gbray.tasks.scoring import MISSED, Scoring
 
 _CONTRADICTION = "the label and the marks disagree; a lesion needs a mask or a box, and a negative image has none"
 
@@ -87,7 +94,12 @@ class BoxScoring(Scoring[Boxes]):
     def rank(self, samples: Sequence[Sample], raw: Sequence[Boxes], weights: np.ndarray) -> Metrics:
         by_class = self._match(samples, (one.values for one in raw))
         lesions = self._match(samples, (one.lesions for one in raw), any_class=True)
-        return ranking_metrics(by_class, weights) | froc_metrics(lesions, weights)
+        metrics = ranking_metrics(by_class, weights) | froc_metrics(lesions, weights)
+        for level, (calls, rows) in diagnoses(samples, raw, self.classes, self.by_clip).items():
+            metrics[f"{PREFIXES[level]}auc"] = auc(calls, 1, weights[:, rows])
+        if len(names := self.classes.names) > 1:
+            metrics |= zip((f"map50/{name}" for name in names), class_precisions(by_class, weights), strict=True)
+        return metrics
 
     def score(self, samples: Sequence[Sample], raw: Sequence[Boxes]) -> float:
         return float(
@@ -98,7 +110,14 @@ class BoxScoring(Scoring[Boxes]):
         """The Brier score from each class's best box, and the rest from the boxes that a user is shown."""
         scores, hits = best_boxes(self._match(samples, (one.values for one in outputs)))
         brier = ratio(weights @ np.square(scores - hits).mean(1), weights.sum(1))
-        metrics = threshold_metrics(self._match(samples, (one.shown for one in outputs)), weights) | {"brier": brier}
+        shown = self._match(samples, (one.shown for one in outputs))
+        metrics = threshold_metrics(shown, weights) | {"brier": brier}
+        for level, (calls, rows) in diagnoses(samples, outputs, self.classes, self.by_clip).items():
+            diagnostic = diagnostic_metrics(calls, weights[:, rows])
+            metrics |= {PREFIXES[level] + name: values for name, values in diagnostic.items()}
+        for kind, name in enumerate(self.classes.names) if len(self.classes.names) > 1 else ():
+            own = threshold_metrics(of_class(shown, kind), weights)
+            metrics |= {f"{metric}/{name}": own[metric] for metric in ("recall", "precision")}
         if all(one.has_outlines for one in outputs):
             overlaps = np.array(list(map(_outline_dice, samples, outputs)))
             metrics["outline_dice"] = weighted_mean(overlaps, weights)
@@ -124,10 +143,24 @@ class BoxScoring(Scoring[Boxes]):
         return [reliability_chart({"each class's best box": (scores.ravel(), hits.ravel())})]
 
     def errors(self, samples: Sequence[Sample], outputs: Sequence[Boxes]) -> list[float]:
-        """Each missed lesion counts one, and each false box its score."""
+        """Each missed lesion counts one, and each false box its score. A positive without any box is the worst."""
         shown = self._match(samples, (one.shown for one in outputs))
-        costs = np.bincount(shown.image, np.where(shown.hit[:, 0], -1, shown.score), len(samples))
+        costs = np.bincount(shown.image, np.where(shown.hit[:, 0], -1, shown.score), len(samples)).astype(float)
+        positive = self.classes.positive
+        for row, (sample, output) in enumerate(zip(samples, outputs, strict=True)):
+            if positive in self.classes_in(sample) and positive not in output.called:
+                costs[row] += MISSED * (2 if output.label == self.classes.negative else 1)
         return (shown.lesions.sum(1) + costs).tolist()
+
+    def readings(self, samples: Sequence[Sample], outputs: Sequence[Boxes]) -> dict[str, Reading]:
+        shown, outlined = self._match(samples, (one.shown for one in outputs)), sum(bool(one.masks) for one in samples)
+        clips = self.confusion(samples, outputs).get("clip")
+        readings = diagnostic_readings(diagnoses(samples, outputs, self.classes, self.by_clip), self.classes.positive)
+        readings |= clip_readings(clips, str(self.classes.negative)) if clips else {}
+        return readings | box_readings(shown, self.classes.names, outlined)
+
+    def threshold_cases(self, samples: Sequence[Sample]) -> tuple[int, str]:
+        return sum(len(sample.marks) for sample in samples), "lesion"
 
     def _match(self, samples: Sequence[Sample], found: Iterable[np.ndarray], any_class: bool = False) -> Matches:
         rows = [boxes[:, :6].copy() for boxes in found]

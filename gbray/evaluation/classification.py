@@ -95,6 +95,28 @@ def auc(calls: Calls, positive: int, weights: np.ndarray) -> np.ndarray:
     return mean_of_defined(np.array(each))
 
 
+def class_recalls(calls: Calls, weights: np.ndarray) -> list[np.ndarray]:
+    return [_against_the_rest(calls, kind, weights)["recall"] for kind in range(calls.probabilities.shape[1])]
+
+
+def weighted_kappa(calls: Calls, grades: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Cohen's, with quadratic weights. `grades` has each class's place. No answer is as far off as can be."""
+    true = grades[calls.truth]
+    called = np.where(calls.predicted == UNANSWERED, grades.max() * (2 * true < grades.max()), grades[calls.predicted])
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return ratio(weights @ values, weights.sum(1))
+
+    by_chance = mean(true**2) + mean(called**2) - 2 * mean(true) * mean(called)
+    return 1 - ratio(mean((true - called) ** 2), by_chance.round(12))
+
+
+def diagnostic_metrics(calls: Calls, weights: np.ndarray) -> Metrics:
+    """Of class 1 against class 0."""
+    own = _against_the_rest(calls, 1, weights)
+    return {"sensitivity": own["recall"], "positive_specificity": own["specificity"]}
+
+
 def _squared_errors(calls: Calls) -> np.ndarray:
     """Halved, which gives the usual figure for two classes and keeps any within 0 and 1."""
     return np.square(calls.probabilities - np.eye(calls.probabilities.shape[1])[calls.truth]).sum(1) / 2

@@ -98,6 +98,18 @@ def ranking_metrics(matches: Matches, weights: np.ndarray) -> Metrics:
     return {"map50": by_level[0], "map50_95": by_level.mean(0)}
 
 
+def class_precisions(matches: Matches, weights: np.ndarray) -> list[np.ndarray]:
+    """Each class's average precision at an IoU of 0.5."""
+    return [_average_precision(matches, weights, kind, 0) for kind in range(matches.lesions.shape[1])]
+
+
+def of_class(matches: Matches, kind: int) -> Matches:
+    own = matches.kind == kind
+    return Matches(
+        matches.image[own], matches.score[own], matches.kind[own], matches.hit[own], matches.lesions[:, [kind]]
+    )
+
+
 def threshold_metrics(shown: Matches, weights: np.ndarray) -> Metrics:
     """Counted over all lesions. A hit has the right class and an IoU of at least 0.5.
 

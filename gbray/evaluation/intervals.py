@@ -78,7 +78,8 @@ class Resampling:
         seen = set(zip(owners, labels, strict=True))
         sizes = Counter(label for _, label in seen)
         # A mean over three classes or more is as uncertain as the rarest makes it.
-        decisive = positive if len(sizes) <= 2 else min(sorted(sizes), key=sizes.__getitem__)
+        decisive = positive if negative or len(sizes) <= 2 else min(sorted(sizes), key=sizes.__getitem__)
+        self._positives, self._others = _cases_and_controls({(owner, label == decisive) for owner, label in seen})
         sides = {(owner, label != negative if negative else label == decisive) for owner, label in seen}
         self._counts = {"": _cases_and_controls(sides)}
         for name, own in (present or {}).items():
@@ -92,7 +93,9 @@ class Resampling:
             "cases": cases,
             "controls": controls,
             # The limit of Newcombe's variance as the AUC nears 1.
-            "pairs of a case and a control": 4 * cases * controls / (cases + controls),
+            "pairs of those": 4 * self._positives * self._others / (self._positives + self._others),
+            "positives": self._positives,
+            "others": self._others,
             # An error costs F1 half of what it costs recall.
             "cases and calls": 2 * cases,
         }[describe(metric).denominator]
@@ -108,7 +111,11 @@ class Resampling:
             if not len(values):
                 continue
             seeds = values[:, 0]
-            low, high = self._interval(name, seeds.mean(), Noise.of(values, self.patients))
+            # An agreement runs from -1 to 1, and is a share once it is moved onto 0 to 1.
+            least = -1 if describe(name).unit == "agreement" else 0
+            shares = (values - least) / (1 - least)
+            ends = self._interval(name, shares[:, 0].mean(), Noise.of(shares, self.patients))
+            low, high = least + np.array(ends) * (1 - least)
             figures[name] = {"value": seeds.mean(), "low": low, "high": high}
             if len(seeds) > 1:
                 first, median, third = np.percentile(seeds, [25, 50, 75])
@@ -117,7 +124,7 @@ class Resampling:
 
     def _interval(self, metric: str, value: float, noise: Noise) -> tuple[float, float]:
         """Wilson's score interval for a share, else Poisson's, at the sample size that gives the measured noise."""
-        is_share = describe(metric).unit == "share"
+        is_share = describe(metric).unit in ("share", "agreement")
         support, quantile = self.support(metric), _t(self.patients, ALPHA)
         prior = _PRIOR_ERRORS / support
         spread = value * (1 - value) if is_share else value

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Denominator = Literal["patients", "cases", "controls", "pairs of a case and a control", "cases and calls"]
+Denominator = Literal["patients", "cases", "controls", "cases and calls", "positives", "others", "pairs of those"]
+"""A detector's cases have any lesion, and its positives one of the positive class. Elsewhere they are the same."""
 
 PREFIXES = {"image": "", "clip": "clip_", "patient": "patient_"}
 """Of a metric's name, by the level at which it counts."""
@@ -14,17 +15,20 @@ class Metric:
     words: str
     denominator: Denominator
     """What it rests on, which says how certain it can be."""
-    unit: Literal["share", "per image", "length"] = "share"
+    unit: Literal["share", "per image", "length", "agreement"] = "share"
     higher_is_better: bool = True
 
 
 _METRICS = {
-    "auc": Metric("area under the ROC curve", "pairs of a case and a control"),
+    "auc": Metric("area under the ROC curve", "pairs of those"),
     "accuracy": Metric("share of calls that are right", "patients"),
     "precision": Metric("share of findings that are right", "cases"),
     "recall": Metric("share of true findings that are found and named right", "cases"),
     "positive_recall": Metric("recall of the positive class alone", "cases"),
     "specificity": Metric("share of negatives that are called so", "controls"),
+    "sensitivity": Metric("share of positives that are called so", "positives"),
+    "positive_specificity": Metric("share of the others that are not called positive", "others"),
+    "kappa": Metric("agreement on ordered grades beyond chance, with quadratic weights", "patients", "agreement"),
     "f1": Metric("harmonic mean of precision and recall", "cases and calls"),
     "brier": Metric("squared error of the probabilities", "patients", higher_is_better=False),
     "map50": Metric("mean average precision at an IoU of 0.5", "cases"),

@@ -15,6 +15,7 @@ from gbray.core.options import Options, parse
 from gbray.data.files import read_source
 from gbray.data.pixels.crop import Crop
 from gbray.data.pixels.depth import PER_FILE, Scale
+from gbray.data.pixels.viewport import Unit
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.familiarity import Familiarity
 from gbray.models.migrations import FORMAT_VERSION, migrate
@@ -26,6 +27,15 @@ from gbray.tasks.weights import Arrays, Weights, part, prefixed
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 _REGION_MODEL = "region_model"
+
+
+class OwnTest(Options):
+    """What a model's study measured, to set beside another site's figures."""
+
+    figures: dict[str, dict[str, float]]
+    images: int
+    cross_validated: bool
+    unit: Unit | None = None
 
 
 class Card(Options):
@@ -44,6 +54,7 @@ class Card(Options):
     calibration: Calibration = Calibration()
     familiarity: Familiarity | None = None
     seen: Seen
+    test: OwnTest | None = None
     region_classes: tuple[str, ...] = ()
     """Those of its region model that make up the region of interest."""
 

@@ -1,11 +1,11 @@
 """The figures and tables that a study and an evaluation both write."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
 
-from gbray.data.dataset import Dataset
+from gbray.data.dataset import Dataset, Sample
+from gbray.data.splits import Split
 from gbray.data.tables import to_csv
 from gbray.evaluation.charts import Chart
 from gbray.report.plots import charts_plot, confusion_plot, sizes_plot
@@ -41,12 +41,28 @@ def shared_tables(summary: Tested, charts: Sequence[Chart]) -> dict[str, bytes]:
     }
 
 
+def split_table(dataset: Dataset, splits: Sequence[Split]) -> list[list[str]]:
+    """A header, and for each split its images on each side and its test images by label."""
+    labels = sorted({sample.label for sample in dataset.samples})
+    sides = [side for side in ("train", "val", "test") if any(getattr(split, side) for split in splits)]
+    rows = [["split", *sides, *(f"test: {label}" for label in labels)]]
+    for split in splits:
+        seeds = f"seed {split.seeds[0]}" if len({one.seeds for one in splits}) > 1 else ""
+        groups = [dataset.take(getattr(split, side)) for side in sides]
+        groups += [[sample for sample in groups[-1] if sample.label == label] for label in labels]
+        name = ", ".join(filter(None, [split.fold and f"fold {split.fold}", seeds]))
+        rows.append([name, *(_count(dataset, group) for group in groups)])
+    return rows
+
+
+def _count(dataset: Dataset, samples: Sequence[Sample]) -> str:
+    return f"{len(samples)} ({len({one.patient for one in samples})})" if dataset.has_patients else str(len(samples))
+
+
 def count_table(dataset: Dataset, sides: Mapping[str, Sequence[int]]) -> list[list[str]]:
     """A header, and for each label its images on each side, with their patients in brackets."""
     labels = sorted({sample.label for sample in dataset.samples})
     columns = [["label", *labels]]
     for side, samples in ((side, dataset.take(indices)) for side, indices in sides.items() if indices):
-        images = Counter(sample.label for sample in samples)
-        patients = Counter(label for label, _ in {(sample.label, sample.patient) for sample in samples})
-        columns.append([side, *(f"{images[one]}" + f" ({patients[one]})" * dataset.has_patients for one in labels)])
+        columns.append([side, *(_count(dataset, [one for one in samples if one.label == label]) for label in labels)])
     return list(map(list, zip(*columns, strict=True)))

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from gbray.evaluation.metrics import describe
+from gbray.report.fonts import make_legible
 from gbray.report.summary import percent, show
 
 _DPI = 200
@@ -18,9 +18,9 @@ _DPI = 200
 
 def figure_files(figures: Mapping[str, Figure]) -> dict[str, bytes]:
     """Each as `figures/NAME.png` and as a PDF whose text stays text."""
-    files = {}
-    with matplotlib.rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    key = make_legible(figures.values())
+    files = {"figures/names.txt": "\n".join(key).encode(errors="replace")} if key else {}
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
         for name, figure in figures.items():
             for suffix in ("png", "pdf"):
                 figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=_DPI)

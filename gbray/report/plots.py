@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from gbray.evaluation import ratio
@@ -100,12 +101,15 @@ def search_plot(trials: Sequence[Mapping[str, Any]], names: Sequence[str], metri
         for number, arm in enumerate(arms):
             for outcome, marker in _OUTCOMES.items():
                 rows = [row for row, one in enumerate(own) if (one["arm"], one["outcome"]) == (arm, outcome)]
-                label = arm if outcome == "finished" else None
                 points = [places[row] for row in rows], [own[row]["val"] for row in rows]
-                axes.plot(*points, marker, color=f"C{number}", markersize=5, label=label)
+                axes.plot(*points, marker, color=f"C{number}", markersize=5)
         axes.set(xlabel=name, ylabel=f"validation {metric}")
     if len(arms) > 1:
-        grid[0].legend(frameon=False, fontsize=8)
+        # Blocks above the panels, as dots inside one would pass for trials.
+        swatches = [Patch(color=f"C{number}") for number in range(len(arms))]
+        figure.legend(
+            swatches, arms, loc="outside upper left", ncols=min(len(arms), 2 * len(grid), 6), frameon=False, fontsize=8
+        )
     return figure
 
 

@@ -6,10 +6,12 @@ from typing import Any
 
 from gbray.data.pixels.viewport import Unit
 from gbray.evaluation.comparisons import Comparison
-from gbray.evaluation.metrics import PREFIXES, split_level
+from gbray.evaluation.metrics import PREFIXES, describe, split_level
 from gbray.evaluation.segmentation import SURFACE_MILLIMETRES, SURFACE_SHARE
+from gbray.models.folder import OwnTest
 from gbray.report.ensemble import EnsembleRecord
 from gbray.report.regions import RegionRecord
+from gbray.tasks.readings import Reading, counted
 from gbray.tasks.scoring import Confusion
 
 Figures = dict[str, dict[str, float]]
@@ -17,6 +19,7 @@ Figures = dict[str, dict[str, float]]
 
 _SPREAD = ("sd", "median", "iqr")
 _AT_A_GLANCE = ("precision", "recall", "specificity")
+_AS_A_TEST = ("auc", "sensitivity", "positive_specificity")
 _SUSPECT_UNFAMILIAR_SHARE = 0.2
 _UNITS = {
     "mm": f"hd95 and diameter_error are in millimetres, and surface_dice allows {SURFACE_MILLIMETRES:g} mm.",
@@ -79,9 +82,11 @@ class Tested:
     """The share of the test images that is flagged."""
     sites: dict[str, Site]
     remarks: list[str] = field(default_factory=list, kw_only=True)
-    """Why figures are missing."""
+    """Why figures are missing, or mean less than they seem to."""
     unit: Unit | None = field(default=None, kw_only=True)
     """Of the figures that are lengths."""
+    readings: dict[str, Reading] = field(default_factory=dict, kw_only=True)
+    """The figures in words. Their counts are summed over any seeds."""
     size_errors: list[SizeError] = field(default_factory=list, kw_only=True)
     region: RegionRecord | None = field(default=None, kw_only=True)
     """If the model finds its own region of interest."""
@@ -92,8 +97,9 @@ class Tested:
 
     @property
     def score(self) -> str:
-        figure = self.test.get(self.metric)
-        return f"{self.metric} {show(figure)}" if figure else f"no {self.metric}, as each test set lacks a class"
+        figure, reading = self.test.get(self.metric), self.readings.get(self.metric)
+        mean = ", as a mean over the classes" if reading and reading.is_class_mean else ""
+        return f"{self.metric} {show(figure)}{mean}" if figure else f"no {self.metric}, as each test set lacks a class"
 
     @property
     def about_figures(self) -> list[str]:
@@ -106,18 +112,36 @@ class Tested:
     def to_json(self) -> str:
         return json.dumps({"verdict": self.verdict} | asdict(self), indent=1)
 
-    def metric_table(self) -> list[list[str]]:
-        """A header, and a row for each metric with a column for each level."""
-        levels = [level for level in PREFIXES if level in self.confusion]
-        rows = [["metric", *(f"by {level}" for level in levels)]]
-        rows[0][1] += " (95% interval)"
-        for name in dict.fromkeys(split_level(name)[1] for name in self.test):
-            rows.append([name, *(show(self.test.get(PREFIXES[level] + name), "") for level in levels)])
-        return rows
+    @property
+    def key_counts(self) -> list[str]:
+        return [f"{one.title}: {one.words}." for name, one in self.readings.items() if one.is_key and name in self.test]
+
+    @property
+    def has_one_image_a_patient(self) -> bool:
+        """Figures by patient then repeat those by image."""
+        pairs = [(name, split_level(name)[1]) for name in self.test if split_level(name)[0] == "patient"]
+        return bool(pairs) and all(self.test[name] == self.test.get(plain) for name, plain in pairs)
+
+    def figures_in_words(self) -> dict[str, dict[str, Reading]]:
+        """By heading and metric, those that were measured."""
+        groups: dict[str, dict[str, Reading]] = {}
+        for name, reading in self.readings.items():
+            if name in self.test and not (split_level(name)[0] == "patient" and self.has_one_image_a_patient):
+                groups.setdefault(reading.heading, {})[name] = reading
+        return groups
+
+    def heading_of(self, metric: str) -> str:
+        """For a column."""
+        reading = self.readings.get(metric)
+        return f"mean {metric}" if reading and reading.is_class_mean else metric
+
+    def _at_a_glance(self, *more: str) -> list[str]:
+        usual = _AS_A_TEST if "sensitivity" in self.test else _AT_A_GLANCE
+        return [name for name in dict.fromkeys((self.metric, *more, *usual)) if name in self.test]
 
     def site_table(self) -> list[list[str]]:
-        names = [name for name in dict.fromkeys((self.metric, *_AT_A_GLANCE)) if name in self.test]
-        return [["site", "images", "unfamiliar", *names]] + [
+        names = self._at_a_glance()
+        return [["site", "images", "unfamiliar", *map(self.heading_of, names)]] + [
             [title, str(site.images), percent(site.unfamiliar), *(show(site.test.get(name), "") for name in names)]
             for title, site in self.sites.items()
         ]
@@ -129,12 +153,35 @@ class Evaluation(Tested):
     images: int
     left_out: int
     """Images that the model may have learned from."""
+    data: str = ""
+    """The name of its file or folder."""
+    own_test: OwnTest | None = None
+    """What the model's own study measured. Models of gbray 0.1.0 lack it."""
 
     @property
     def verdict(self) -> str:
         model = f"Version {self.version} of '{self.name}'" if self.version else f"'{self.name}'"
         unit = "" if self.split_by == "patient" else " The data has no patient ids, so the interval resamples images."
-        return f"{model} gives {self.score} on {self.images} images that it never saw.{unit}"
+        data = f" of '{self.data}'" if self.data else ""
+        return f"{model} gives {self.score} on {self.images} images{data} that it never saw.{unit} {self._change}"
+
+    @property
+    def _change(self) -> str:
+        own = self.own_figure(self.metric)
+        if not (self.own_test and own):
+            return "The model holds no test figures of its own to set beside that."
+        kind = "cross-validated" if self.own_test.cross_validated else "tested"
+        before = f"In its own study, {kind} on {counted(self.own_test.images, 'image')}, it had {show(own)}"
+        if self.metric not in self.test:
+            return f"{before}."
+        change = self.test[self.metric]["value"] - own["value"]
+        return f"{before}, so the figure here is {abs(change):.3f} {'lower' if change < 0 else 'higher'}."
+
+    def own_figure(self, metric: str) -> dict[str, float] | None:
+        """Lengths in another unit do not compare."""
+        if not self.own_test or (describe(metric).unit == "length" and self.own_test.unit != self.unit):
+            return None
+        return self.own_test.figures.get(metric)
 
     @property
     def notes(self) -> list[str]:
@@ -153,6 +200,8 @@ class Winner:
     seed: int
     val: float
     needs_region: bool
+    tied_with: list[str] = field(default_factory=list)
+    """The arms with exactly its validation score, which are listed after it."""
 
 
 @dataclass(frozen=True)
@@ -202,13 +251,32 @@ class Summary(Tested):
         tested = "cross-validated" if self.cross_validated else "tested"
         unseen = "on patients it never saw" if self.split_by == "patient" else "on a split by image, not by patient"
         refit = " It was then refitted on all the data." if self.cross_validated else ""
-        chosen = f"'{self.winner.arm}' wins on validation, with" if len(self.arms) > 1 else "The model has"
-        if self.cross_validated and len(self.arms) > 1:
-            return (
-                f"Choosing the arm inside each split gives {self.score}, {tested} {unseen}. "
-                f"'{self.winner.arm}' wins on validation overall, and was refitted on all the data."
-            )
-        return f"{chosen} {self.score}, {tested} {unseen}.{refit}"
+        if len(self.arms) == 1:
+            return f"The model has {self.score}, {tested} {unseen}.{refit}{self._seeds}"
+        if self.cross_validated:
+            overall = f"Over all splits, {self._choice} It was refitted on all the data."
+            return f"Choosing the arm inside each split gives {self.score}, {tested} {unseen}.{self._seeds} {overall}"
+        return f"{self._choice} Its model has {self.score}, {tested} {unseen}.{self._seeds}"
+
+    @property
+    def _choice(self) -> str:
+        arm, tied = self.winner.arm, self.winner.tied_with
+        score = f"a validation {self.metric} of {self.arms[arm].val[self.metric]:.3f}"
+        if not tied:
+            return f"'{arm}' was chosen for {score}."
+        others = " and ".join(f"'{title}'" for title in tied)
+        return f"'{arm}' ties with {others} at {score}, and was chosen only because it is listed first."
+
+    @property
+    def _seeds(self) -> str:
+        arm = self.arms[self.winner.arm]
+        if self.cross_validated:
+            seeds = len({seed for fold in self.folds for seed in fold.seeds})
+            return f" That is the mean over {seeds} seeds." if seeds > 1 else ""
+        if len(arm.by_seed) < 2:
+            return ""
+        best = f" That is seed {self.winner.seed} alone: of {len(arm.by_seed)} seeds, none did better on validation."
+        return best + (f" Their mean is {show(arm.test[self.metric])}." if self.metric in arm.test else "")
 
     @property
     def sentences(self) -> list[str]:
@@ -219,7 +287,11 @@ class Summary(Tested):
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"{title}: {note}" for title, arm in self.arms.items() for note in arm.notes]
+        notes = [
+            f"In the arm '{title}': {note}" if len(self.arms) > 1 else note
+            for title, arm in self.arms.items()
+            for note in arm.notes
+        ]
         notes += self.remarks
         recall = self.test.get("positive_recall") or self.test.get("recall")
         if self.sensitivity and recall and recall["high"] < self.sensitivity:
@@ -231,10 +303,10 @@ class Summary(Tested):
     def table(self, level: str = "image") -> list[list[str]]:
         """A header, and a row for each arm. That by image has the other levels' main metric too."""
         names = [name for name in self.test if split_level(name)[0] == level and "/" not in name]
-        headings = [split_level(name)[1] for name in names]
+        headings = [self.heading_of(name).replace(PREFIXES[level], "", 1) for name in names]
         others = [f"{other}_{self.metric}" for other in ("clip", "patient") if f"{other}_{self.metric}" in self.test]
         if level == "image":
-            names, headings = names + others, headings + others
+            names, headings = names + others, [*headings, *map(self.heading_of, others)]
         extra = sorted({name for arm in self.arms.values() for name in arm.val if name.startswith("diagnostic_")})
         rows = [["arm", f"val {self.metric}", *extra, *headings, "compute"]]
         for title, arm in self.arms.items():
@@ -245,10 +317,8 @@ class Summary(Tested):
         return rows
 
     def fold_table(self) -> list[list[str]]:
-        names = [
-            name for name in dict.fromkeys((self.metric, "auc", "patient_auc", *_AT_A_GLANCE)) if name in self.test
-        ]
-        rows = [["fold", "seeds", "images", "patients", *names]]
+        names = self._at_a_glance("auc", "patient_auc")
+        rows = [["fold", "seeds", "images", "patients", *map(self.heading_of, names)]]
         for fold in self.folds:
             counts = [", ".join(map(str, fold.seeds)), str(fold.images), str(fold.patients or "-")]
             rows.append([fold.fold or "-", *counts, *(show(fold.test.get(name), "") for name in names)])

@@ -21,6 +21,7 @@ from gbray.models.prediction import as_plain
 from gbray.report.regions import RegionRecord
 from gbray.report.summary import Confusion, Figures, Fold, Site, SizeError
 from gbray.tasks.outputs import Output, Ungraded
+from gbray.tasks.readings import Reading
 from gbray.tasks.scoring import Scoring
 
 K = TypeVar("K")
@@ -92,6 +93,9 @@ class Scorer:
             folds.append(Fold(own[0].fold, seeds, len(alike[0]), patients, scorer.figures(own)))
         return folds
 
+    def readings(self, cases: Sequence[Case]) -> dict[str, Reading]:
+        return self._of_known_levels(self.scoring.readings(*self._end_to_end(cases)))
+
     def size_errors(self, cases: Sequence[Case]) -> list[SizeError]:
         return [
             SizeError(size, name, len(true), *limits_of_agreement(measured - true))
@@ -132,7 +136,7 @@ class Scorer:
         return [*ranking, *self.scoring.pooled_charts(*self._end_to_end(cases))]
 
     def worst(self, cases: Sequence[Case], count: int) -> list[Case]:
-        """The most confident errors, one a patient."""
+        """Missed positives and then the most confident errors, one a patient."""
         ranked = sorted(zip(self.scoring.errors(*self._end_to_end(cases)), range(len(cases)), strict=True))
         by_patient: dict[str, Case] = {}
         for severity, position in reversed(ranked):

@@ -112,6 +112,5 @@ def _fit(
     if not job.val:
         return Fitted(weights, curves=history.curves)
     raw: list[Any] = predictor(job.classes, replace(weights, backbone=job.initial.backbone)).predict_samples(job.val)
-    figures = MaskScoring(job.classes).validate(job.val, raw, Calibration())
-    val = {name: value for name, value in figures.items() if "/" not in name}
+    val = MaskScoring(job.classes).validate(job.val, raw, Calibration())
     return Fitted(weights, val["dice"], val, history.curves, {"epochs": history.best_epoch}, held_out=raw)

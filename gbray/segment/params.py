@@ -38,4 +38,4 @@ class SegmentParams(FitParams):
     @model_validator(mode="before")
     @classmethod
     def _take_head_defaults(cls, given: Any) -> Any:
-        return with_head_defaults(given, {"model": DINOV2_SMALL, "epochs": 16, "lr": 6e-3, "keep": "last"})
+        return with_head_defaults(given, {"model": DINOV2_SMALL, "epochs": 14, "lr": 6e-3, "keep": "last"})

@@ -16,12 +16,13 @@ from gbray.evaluation import Metrics, mean_of_defined, weighted_mean
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.chance import Chance, chance_dice
 from gbray.evaluation.charts import Chart, Line, reliability_chart, share_reaching, size_charts
-from gbray.evaluation.intervals import Resampling
 from gbray.evaluation.segmentation import SURFACE_MILLIMETRES, SURFACE_SHARE, agreement, dice
+from gbray.segment.readings import Counts, mask_readings
 from gbray.tasks.classes import Classes, choose_positive
 from gbray.tasks.outputs import NO_REGION, Masks
 from gbray.tasks.outputs.regions import Part, find_parts, union
-from gbray.tasks.scoring import Scoring
+from gbray.tasks.readings import Reading, clip_readings
+from gbray.tasks.scoring import MISSED, Scoring
 
 _METRICS = ("dice", "iou", "surface_dice", "hd95", "diameter_error", "false_regions")
 _MOST_CLASSES = 255
@@ -52,6 +53,13 @@ class _Pair:
 
     def dice(self) -> float:
         return dice(*self.masks())
+
+    def cost(self) -> float:
+        """What Dice lacks of 1. A false region counts half its score."""
+        if not self.is_present:
+            return max((part.score for part in self.parts), default=0) / 2
+        overlap = self.dice()
+        return 1 - overlap if overlap else MISSED
 
     def figures(self) -> dict[str, float]:
         if not self.is_present:
@@ -119,11 +127,6 @@ class MaskScoring(Scoring[Masks]):
         ]
         return chance_dice([sample.patient for sample in samples], [own for own in masks if len(own)])
 
-    def resampling(self, samples: Sequence[Sample]) -> Resampling:
-        patients, labels = [one.patient for one in samples], [one.label for one in samples]
-        present = {name: [name in self.classes_in(one) for one in samples] for name in self.classes.names}
-        return Resampling(patients, labels, self.classes.positive, self.classes.negative, present=present)
-
     def score(self, samples: Sequence[Sample], raw: Sequence[Masks]) -> float:
         return fmean([float(own.mean()) for own in self._dices(samples, raw).values()] or [0])
 
@@ -164,12 +167,22 @@ class MaskScoring(Scoring[Masks]):
         return [*self._reliability(samples, outputs), *charts]
 
     def errors(self, samples: Sequence[Sample], outputs: Sequence[Masks]) -> list[float]:
-        """What Dice lacks of 1, so a miss comes first. A false region counts half its score."""
         costs = np.zeros(len(samples))
         for _, pairs in self._pairs(samples, outputs):
-            false = [max((part.score for part in pair.parts), default=0) / 2 for pair in pairs]
-            costs += [1 - pair.dice() if pair.is_present else cost for pair, cost in zip(pairs, false, strict=True)]
+            costs += [pair.cost() for pair in pairs]
         return costs.tolist()
+
+    def readings(self, samples: Sequence[Sample], outputs: Sequence[Masks]) -> dict[str, Reading]:
+        counts = {
+            name: Counts(
+                present=sum(pair.is_present for pair in pairs),
+                measured=sum(bool(pair.sizes()) for pair in pairs if pair.is_present),
+                false=[len(pair.parts) for pair in pairs if not pair.is_present],
+            )
+            for name, pairs in self._pairs(samples, outputs)
+        }
+        clips = self.confusion(samples, outputs).get("clip")
+        return mask_readings(counts, self.unit(samples)) | (clip_readings(clips, NO_REGION) if clips else {})
 
     def _pairs(self, samples: Sequence[Sample], outputs: Sequence[Masks]) -> Iterator[tuple[str, list[_Pair]]]:
         for name in self.classes.names:

@@ -29,7 +29,7 @@ from gbray.study.config.recipes import as_arms, list_recipes
 from gbray.study.config.spec import Study
 from gbray.study.regions import FoundRegions, ask_region_model, load_region_model, without_regions
 from gbray.study.store.code import code_key
-from gbray.tasks.classes import Classes
+from gbray.tasks.classes import Classes, order_grades
 from gbray.tasks.trainer import INNER_FOLDS, Origin, Recipe
 from gbray.tasks.weights import Weights
 from gbray.tracking.locate import load_model
@@ -128,9 +128,9 @@ def gather_inputs(
     if checked.audit.errors:
         raise DataError(checked.audit.errors)
     dataset = checked.dataset
-    classes = study.scoring.find_classes(dataset, study.positive).model_copy(
-        update={"patient_rule": study.patient_rule}
-    )
+    classes = study.scoring.find_classes(dataset, study.positive)
+    order = () if study.grades == () else order_grades(classes.names, study.grades or ())
+    classes = classes.model_copy(update={"patient_rule": study.patient_rule, "order": order})
     if study.region_study and not any(sample.marks for sample in dataset.samples):
         raise InputError("params.region: no image has a mask to train a region model on. Add masks, or name a model.")
     on_audited(study)

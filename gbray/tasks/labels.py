@@ -11,12 +11,22 @@ from gbray.evaluation import Metrics
 from gbray.evaluation.calibration import Calibration, fit_calibration, threshold_for
 from gbray.evaluation.chance import Chance, chance_auc
 from gbray.evaluation.charts import Chart, reliability_chart, roc_line
-from gbray.evaluation.classification import UNANSWERED, Calls, auc, by_any_image, by_majority, classification_metrics
+from gbray.evaluation.classification import (
+    UNANSWERED,
+    Calls,
+    auc,
+    by_any_image,
+    by_majority,
+    class_recalls,
+    classification_metrics,
+    weighted_kappa,
+)
 from gbray.evaluation.metrics import PREFIXES
 from gbray.tasks.classes import Classes, choose_positive
 from gbray.tasks.clips import Clips
 from gbray.tasks.outputs import NO_REGION, Labels
-from gbray.tasks.scoring import Confusion, Scoring
+from gbray.tasks.readings import Reading, label_readings
+from gbray.tasks.scoring import MISSED, Confusion, Scoring
 
 
 class LabelScoring(Scoring[Labels]):
@@ -63,6 +73,12 @@ class LabelScoring(Scoring[Labels]):
         metrics: Metrics = {}
         for level, (calls, rows) in self._by_level(samples, outputs).items():
             measured = classification_metrics(calls, self.classes.positive_index, weights[:, rows])
+            if len(names := self.classes.names) > 2:
+                measured |= zip(
+                    (f"recall/{name}" for name in names), class_recalls(calls, weights[:, rows]), strict=True
+                )
+            if order := self.classes.order:
+                measured["kappa"] = weighted_kappa(calls, np.array(list(map(order.index, names))), weights[:, rows])
             metrics |= {PREFIXES[level] + name: values for name, values in measured.items()}
         return metrics
 
@@ -85,8 +101,18 @@ class LabelScoring(Scoring[Labels]):
         return [reliability_chart(events)] if given.any() else []
 
     def errors(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> list[float]:
-        pairs = zip(samples, outputs, strict=True)
-        return [(said.label != sample.label) * (1 - said.probabilities.get(sample.label, 0)) for sample, said in pairs]
+        costs = []
+        for sample, said in zip(samples, outputs, strict=True):
+            cost = 1 - said.probabilities.get(sample.label, 0) + MISSED * (sample.label == self.classes.positive)
+            costs.append(0 if said.label == sample.label else cost)
+        return costs
+
+    def readings(self, samples: Sequence[Sample], outputs: Sequence[Labels]) -> dict[str, Reading]:
+        readings: dict[str, Reading] = {}
+        for level, matrix in self.confusion(samples, outputs).items():
+            noun = "bag" if level == "image" and samples[0].features is not None else level
+            readings |= label_readings(matrix, level, noun, self.classes)
+        return readings
 
     def why_not_by_patient(self, samples: Sequence[Sample]) -> str | None:
         has_rule = len(self.classes.names) == 2 or self.classes.patient_rule == "majority"

@@ -16,9 +16,12 @@ from gbray.evaluation.classification import confusion
 from gbray.evaluation.intervals import Resampling
 from gbray.tasks.classes import Classes
 from gbray.tasks.clips import Clips, OutputT
+from gbray.tasks.readings import Reading
 
 Confusion = dict[str, dict[str, dict[str, int]]]
 """By level (`image`, `clip`, `patient`), true class and predicted class."""
+MISSED = 1000.0
+"""What a missed positive adds to an error."""
 
 
 class Scoring(ABC, Generic[OutputT]):
@@ -89,7 +92,15 @@ class Scoring(ABC, Generic[OutputT]):
 
     @abstractmethod
     def errors(self, samples: Sequence[Sample], outputs: Sequence[OutputT]) -> list[float]:
-        """How bad each output is, and zero where it is right."""
+        """How bad each output is, and zero where it is right. A missed positive is worse than any other error."""
+
+    @abstractmethod
+    def readings(self, samples: Sequence[Sample], outputs: Sequence[OutputT]) -> dict[str, Reading]:
+        """Its metrics in plain words, in the order to show them."""
+
+    def threshold_cases(self, samples: Sequence[Sample]) -> tuple[int, str]:
+        """How many of what a threshold for a sensitivity rests on."""
+        return sum(sample.label == self.classes.positive for sample in samples), f"'{self.classes.positive}' image"
 
     def contradictions(self, samples: Sequence[Sample]) -> list[Problem]:
         """The samples whose truth cannot be scored."""
@@ -109,13 +120,15 @@ class Scoring(ABC, Generic[OutputT]):
 
     def resampling(self, samples: Sequence[Sample]) -> Resampling:
         patients, labels = [one.patient for one in samples], [one.label for one in samples]
-        return Resampling(patients, labels, self.classes.positive, self.classes.negative)
+        present = {name: [name in self.classes_in(one) for one in samples] for name in self.classes.names}
+        return Resampling(patients, labels, self.classes.positive, self.classes.negative, present=present)
 
     def score(self, samples: Sequence[Sample], raw: Sequence[OutputT]) -> float:
         """`metric` alone, of uncalibrated outputs."""
         return self.validate(samples, raw, Calibration())[self.metric]
 
     def validate(self, samples: Sequence[Sample], raw: Sequence[OutputT], calibration: Calibration) -> dict[str, float]:
-        """Every metric of one model, without intervals."""
+        """One model's metrics, without intervals or those of single classes."""
         once, outputs = np.ones((1, len(raw))), [output.calibrated(calibration) for output in raw]
-        return plain(self.rank(samples, raw, once) | self.measure(samples, outputs, once))
+        metrics = plain(self.rank(samples, raw, once) | self.measure(samples, outputs, once))
+        return {name: value for name, value in metrics.items() if "/" not in name}

@@ -160,6 +160,10 @@ class Trainer(ABC, Generic[OptionsT]):
     def recipe(self, params: OptionsT) -> str:
         """The model and its training in words, to follow "The model is"."""
 
+    def events(self, figures: Mapping[str, float]) -> list[str]:
+        """Sentences on what happened in a model's training, from its stages' figures."""
+        return []
+
     @abstractmethod
     def origin(self, params: OptionsT) -> Origin: ...
 

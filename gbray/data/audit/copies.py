@@ -15,7 +15,7 @@ _FINGERPRINT_BITS = 512
 _MOST_DIFFERING_BITS = 130
 _LARGEST_DROPPED_SHARE = 0.5
 _COPY = "the image has an exact, near, mirrored or turned copy, and they stay on one side of the split"
-_CONFLICT = "the image has a copy with another label, so they are left out; correct the label, or remove one"
+CONFLICT = "the image has a copy with another label, so they are left out; correct the label, or remove one"
 _MOSTLY_CONFLICTS = "Most images have a copy with another label. Check that each class has pictures of its own."
 
 
@@ -33,7 +33,7 @@ def tie_copies(samples: Sequence[Sample]) -> tuple[list[Sample], list[Problem]]:
     for number, group in enumerate(sorted(groups, key=lambda group: group[0].name), 1):
         if len({sample.label for sample in group}) > 1:
             changed |= dict.fromkeys(group)
-            problems += [Problem(_CONFLICT, one.name, None, "warning", f"group {number}, {one.label}") for one in group]
+            problems += [Problem(CONFLICT, one.name, None, "warning", f"group {number}, {one.label}") for one in group]
         else:
             tie = f"copy {min(one.digest for one in group)}"
             changed |= {one: replace(one, ties=(*one.ties, tie)) for one in group}

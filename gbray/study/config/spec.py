@@ -68,6 +68,8 @@ class Study(Options):
     data: Source
     positive: str | None = None
     patient_rule: PatientRule = "any"
+    grades: tuple[str, ...] | None = None
+    """The classes in order, lowest first. None tells from their names, and an empty list says that they have none."""
     sensitivity: float | None = Field(None, gt=0, le=1)
     """The recall that the threshold is set for."""
     split: SplitOptions = SplitOptions()

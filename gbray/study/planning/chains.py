@@ -96,7 +96,7 @@ def make_chain(
     initial, backbone = weights.key, weights.backbone.key if weights.backbone else ""
     sides = [dataset.take(split.train), dataset.take(split.val)]
     content = [([sample.key for sample in samples], _owners(samples)) for samples in sides]
-    setting = hash_values(code, content, inputs.classes.model_dump(), seed)
+    setting = hash_values(code, content, inputs.classes.model_dump(exclude={"order"}), seed)
     stages: list[Stage] = []
     for index, step in enumerate(trainer.steps(params)):
         parent, fixed = stages[-1].key if stages else None, dict(settled[index]) if settled else {}

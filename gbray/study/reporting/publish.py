@@ -3,14 +3,15 @@
 from dataclasses import replace
 
 from gbray.core.errors import SetupError, StudyFailedError
-from gbray.models.folder import folder_files
-from gbray.report.files import count_table, shared_plots, shared_tables
+from gbray.models.folder import OwnTest, folder_files
+from gbray.report.files import count_table, shared_plots, shared_tables, split_table
 from gbray.report.out import write_result
 from gbray.report.page import figure_files, render
 from gbray.report.summary import Summary
 from gbray.study.clock import Clock
 from gbray.study.planning.schedule import Schedule
 from gbray.study.reporting import figures, writing
+from gbray.study.reporting.methods import Methods
 from gbray.study.reporting.results import Results
 from gbray.study.tracker import Tracker
 
@@ -24,11 +25,16 @@ def publish(schedule: Schedule, tracker: Tracker, out: str, clock: Clock) -> Sum
         raise StudyFailedError(STOPPED_EARLY)
     results = Results(plan, plan.outcome)
     summary = results.summary(tracker.run.id, out, schedule.counts)
-    card = writing.model_card(results, summary, results.winner)
-    version = tracker.run.register(summary, results.winner, writing.as_markdown(card))
+    written = Methods(results, summary)
+    if written.record.threshold and not written.record.threshold.is_supported:
+        summary = replace(summary, remarks=[*summary.remarks, written.threshold()])
+    tested = len({index for split in plan.inputs.splits for index in split.test})
+    own_test = OwnTest(figures=summary.test, images=tested, cross_validated=summary.cross_validated, unit=summary.unit)
+    card, model = writing.model_card(results, summary, results.winner), results.winner.with_card(test=own_test)
+    version = tracker.run.register(summary, model, writing.as_markdown(card))
     summary = replace(summary, model_uri=f"models:/{summary.name}/{version}")
     files, shared_page = _report(results, summary, card, clock)
-    model = results.winner.with_card(version=version)
+    model = model.with_card(version=version)
     files |= {f"model/{name}": content for name, content in folder_files(model.contents).items()}
     if schedule.tracebacks:
         files[FAILURES] = failures_text(schedule)
@@ -50,10 +56,12 @@ def _report(results: Results, summary: Summary, card: dict[str, str], clock: Clo
     charts, trainings = results.scorer.charts(results.cases(results.outcome.headline)), figures.trainings(results)
     plots = shared_plots(summary, charts) | figures.study_plots(results, summary)
     files = figure_files(plots | {name: figure for name, (_, figure) in trainings.items()})
-    split, audit = results.inputs.splits[0], results.inputs.audit
+    (split, *others), audit = results.inputs.splits, results.inputs.audit
+    sides = {"train": split.train, "val": split.val, "test": split.test}
     content = {
         "summary": summary,
-        "counts": count_table(results.dataset, {"train": split.train, "val": split.val, "test": split.test}),
+        "counts": count_table(results.dataset, {"all": range(len(results.dataset.samples))} if others else sides),
+        "splits": split_table(results.dataset, results.inputs.splits) if others else [],
         "audit": audit,
         "searched": bool(results.study.search),
         "trainings": {name: caption for name, (caption, _) in trainings.items()},

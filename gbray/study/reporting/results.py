@@ -63,7 +63,13 @@ class Results:
         """With an empty `model_uri`, which comes from registering the model."""
         winner, headline = self.outcome.winner, self.cases(self.outcome.headline)
         measured = {arm: self.scorer.by_seed(self.cases(own)) for arm, own in self.outcome.finalists.items()}
-        needs_region = self.winner.needs_mask
+        arms = {arm: self._arm(arm, own, measured[arm]) for arm, own in self.outcome.finalists.items()}
+        scores = {title: arm.val.get(self.scoring.metric) for title, arm in arms.items()}
+        later = list(arms)[list(arms).index(winner.arm) + 1 :]
+        tied, params = (
+            [title for title in later if scores[title] == scores[winner.arm]],
+            winner.params.model_dump(mode="json"),
+        )
         return Summary(
             name=self.study.title,
             task=self.study.task,
@@ -75,26 +81,25 @@ class Results:
             split_by="patient" if self.dataset.has_patients else "image",
             cross_validated=len(self.inputs.splits) > 1,
             sensitivity=self.study.sensitivity,
-            winner=Winner(
-                winner.arm, winner.params.model_dump(mode="json"), winner.seed, self.outcome.val, needs_region
-            ),
+            winner=Winner(winner.arm, params, winner.seed, self.outcome.val, self.winner.needs_mask, tied),
             test=self.scorer.figures(headline),
             confusion=self.scorer.confusion(headline),
             unfamiliar=unfamiliar_share(headline),
             sites=self.scorer.by_site(headline),
-            arms={arm: self._arm(arm, own, measured[arm]) for arm, own in self.outcome.finalists.items()},
+            arms=arms,
             comparisons=self._comparisons(measured),
             stages=stages,
             flaws=find_flaws(
                 self.winner,
                 self.outcome.val,
-                *self._held_out(winner),
+                *self.held_out(winner),
                 self.dataset.take(winner.split.train),
                 bool(self.study.time_limit),
             ),
             folds=self.scorer.by_fold(headline) if len(self.inputs.splits) > 1 else [],
             remarks=self.scorer.remarks,
             unit=self.scoring.unit(self.dataset.samples),
+            readings=self.scorer.readings(headline),
             size_errors=self.scorer.size_errors(headline),
             region=self.scorer.regions(headline) if self.inputs.found else None,
             time_limit=self.study.time_limit,
@@ -118,9 +123,9 @@ class Results:
         return self._familiarities[split]
 
     def _calibration(self, chain: Chain) -> Calibration:
-        return self.scoring.calibrate(*self._held_out(chain), self.study.sensitivity)
+        return self.scoring.calibrate(*self.held_out(chain), self.study.sensitivity)
 
-    def _held_out(self, chain: Chain) -> tuple[list[Sample], list[Output]]:
+    def held_out(self, chain: Chain) -> tuple[list[Sample], list[Output]]:
         """Its members' outputs on the images that each did not train on. A refit has none, so it takes its folds'."""
         if chain not in self._held_outs:
             sources = [chain.held_out if isinstance(chain, Blend) else self.plan.held_out(chain)]
