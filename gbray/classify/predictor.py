@@ -19,9 +19,9 @@ from gbray.tasks.classes import Classes
 from gbray.tasks.networks import NetworkPredictor, Sight
 from gbray.tasks.outputs import Labels, Target
 from gbray.tasks.weights import Weights
-from gbray.training.device import best_device, place, stack_images
+from gbray.training.device import best_device, stack_images
 from gbray.training.frozen.neck import FeatureMap
-from gbray.training.weights import to_tensors
+from gbray.training.weights import for_predicting
 
 
 class Settings(Preprocessing):
@@ -36,9 +36,7 @@ class ClassPredictor(NetworkPredictor):
     def __init__(self, classes: Classes, weights: Weights) -> None:
         self.classes, self.device = classes, best_device()
         settings = self.settings = parse(Settings, weights.settings, "settings")
-        self.network = self._build(weights).eval()
-        self.network.load_state_dict(to_tensors(weights.arrays))
-        place(self.network.requires_grad_(False), self.device)
+        self.network = for_predicting(self._build(weights), weights.arrays, self.device)
         self.needs_region = self.reads_regions = settings.crop
         self.input_key = settings.crop, settings.equalize, settings.image_size, settings.colour, weights.source
 

@@ -106,9 +106,7 @@ class ClassifyTrainer(Trainer[ClassifyParams]):
             check_input_size(Architecture(**initial.settings["architecture"]), params.head, params.image_size)
 
     def features(self, step: Step) -> Features | None:
-        if step.params.get("freeze") != FROZEN:
-            return None
-        return Features({name: step.params[name] for name in _DECIDING_VIEWS}, step.params["views"] or 1)
+        return Features.of_head(step, _DECIDING_VIEWS)
 
     def extract(
         self, params: dict[str, Any], backbone: Weights | None, views: Sequence[tuple[Sample, int]]

@@ -24,10 +24,10 @@ from gbray.tasks.networks import NetworkPredictor, Sight
 from gbray.tasks.outputs import Boxes, Target
 from gbray.tasks.outputs.maps import rounded
 from gbray.tasks.weights import Weights
-from gbray.training.device import as_input, best_device, place, stack_images
+from gbray.training.device import as_input, best_device, stack_images
 from gbray.training.frozen.neck import FeatureMap
 from gbray.training.placement import Placement
-from gbray.training.weights import to_tensors
+from gbray.training.weights import for_predicting
 
 Scored = tuple[Tensor, np.ndarray | None]
 """An image's cells, and its map of lesions."""
@@ -51,9 +51,7 @@ class Detector(NetworkPredictor):
     def __init__(self, classes: Classes, weights: Weights) -> None:
         settings = self.settings = parse(Settings, weights.settings, "settings")
         self.classes, self.device = classes, best_device()
-        self.network = self._build(weights).eval()
-        self.network.load_state_dict(to_tensors(weights.arrays))
-        place(self.network.requires_grad_(False), self.device)
+        self.network = for_predicting(self._build(weights), weights.arrays, self.device)
         self.input_key = settings.image_size, settings.resize, settings.colour, settings.refine, weights.source
 
     def sight(self, image: np.ndarray, region: np.ndarray | None) -> Sight:

@@ -69,10 +69,7 @@ class DetectTrainer(Trainer[DetectParams]):
             raise InputError(f"params.image_size: this network needs a multiple of {stride}, in zoom stages too.")
 
     def features(self, step: Step) -> Features | None:
-        if step.params["freeze"] != FROZEN:
-            return None
-        read = {name: value for name, value in step.params.items() if name in _DECIDING_VIEWS}
-        return Features(read, step.params["views"] or 1, shows_image=step.name == FULL)
+        return Features.of_head(step, _DECIDING_VIEWS, shows_image=step.name == FULL)
 
     def extract(
         self, params: dict[str, Any], backbone: Weights | None, views: Sequence[tuple[Sample, int]]

@@ -20,13 +20,13 @@ from gbray.tasks.outputs import Masks
 from gbray.tasks.outputs.maps import rounded
 from gbray.tasks.predictor import Predictor
 from gbray.tasks.weights import Weights
-from gbray.training.device import as_input, best_device, place, stack_images
+from gbray.training.device import as_input, best_device, stack_images
 from gbray.training.frozen.backbone import BackboneSettings
 from gbray.training.frozen.neck import FeatureMap
 from gbray.training.frozen.views import stack_features
 from gbray.training.masks import placed_picture
 from gbray.training.placement import Placement
-from gbray.training.weights import to_tensors
+from gbray.training.weights import for_predicting
 
 
 class Settings(Options):
@@ -46,9 +46,7 @@ class Segmenter(Predictor):
     def __init__(self, classes: Classes, weights: Weights) -> None:
         settings = self.settings = parse(Settings, weights.settings, "settings")
         self.classes, self.device = classes, best_device()
-        self.network = self._build(weights).eval()
-        self.network.load_state_dict(to_tensors(weights.arrays))
-        place(self.network.requires_grad_(False), self.device)
+        self.network = for_predicting(self._build(weights), weights.arrays, self.device)
         self.input_key = settings.image_size, settings.colour, weights.source
 
     def preprocess(self, image: np.ndarray, region: np.ndarray | None) -> np.ndarray:

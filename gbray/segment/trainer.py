@@ -65,9 +65,7 @@ class SegmentTrainer(Trainer[SegmentParams]):
         check_freeze(initial, params.freeze == FROZEN)
 
     def features(self, step: Step) -> Features | None:
-        if step.params["freeze"] != FROZEN:
-            return None
-        return Features({name: step.params[name] for name in _DECIDING_VIEWS}, step.params["views"] or 1)
+        return Features.of_head(step, _DECIDING_VIEWS)
 
     def extract(
         self, params: dict[str, Any], backbone: Weights | None, views: Sequence[tuple[Sample, int]]

@@ -17,6 +17,7 @@ from gbray.tasks.classes import Classes
 from gbray.tasks.outputs import Output
 from gbray.tasks.weights import Weights
 from gbray.training.monitor import Monitor
+from gbray.training.params import FROZEN
 
 INNER_FOLDS = 5
 
@@ -66,6 +67,14 @@ class Features:
     views: int = 1
     shows_image: bool = True
     """Whether the first view is what a predictor sees. Test images need no other."""
+
+    @classmethod
+    def of_head(cls, step: Step, deciding: Sequence[str], shows_image: bool = True) -> "Features | None":
+        """If the step trains a head on a frozen backbone. `deciding` names the parameters that its views follow."""
+        if step.params.get("freeze") != FROZEN:
+            return None
+        read = {name: value for name, value in step.params.items() if name in deciding}
+        return cls(read, step.params["views"] or 1, shows_image)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from gbray.core.errors import InputError, suggest
+from gbray.training.device import place
 
 
 def to_arrays(state: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
@@ -24,6 +25,13 @@ def to_arrays(state: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
 
 def to_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
     return {name: torch.tensor(array) for name, array in arrays.items()}
+
+
+def for_predicting(network: Any, arrays: Mapping[str, np.ndarray], device: torch.device) -> Any:
+    """The network with all of these arrays, frozen and on the device."""
+    network.load_state_dict(to_tensors(arrays))
+    place(network.eval().requires_grad_(False), device)
+    return network
 
 
 def load_matching(network: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:

@@ -1,6 +1,7 @@
 """A connected part of a mask: its outline, its size and its picture."""
 
 import io
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,16 +39,23 @@ class Part:
     score: float
     left: int
     top: int
-    inside: np.ndarray
-    """Booleans, within its box."""
+    shape: tuple[int, ...]
+    """The height and width of its box."""
+    bits: np.ndarray
+    """Packed, as a long clip or a large test set keeps thousands of parts."""
+
+    @property
+    def inside(self) -> np.ndarray:
+        """Booleans, within its box."""
+        return np.unpackbits(self.bits, count=math.prod(self.shape)).view(bool).reshape(self.shape)
 
     @property
     def place(self) -> tuple[slice, slice]:
-        return np.s_[self.top : self.top + self.inside.shape[0], self.left : self.left + self.inside.shape[1]]
+        return np.s_[self.top : self.top + self.shape[0], self.left : self.left + self.shape[1]]
 
     @cached_property
     def pixels(self) -> int:
-        return int(np.count_nonzero(self.inside))
+        return int(np.bitwise_count(self.bits).sum())
 
     @property
     def outline(self) -> Outline:
@@ -85,7 +93,7 @@ def find_parts(label: str, region: np.ndarray, scores: np.ndarray, left: int = 0
         box = np.s_[y0 : y0 + down, x0 : x0 + across]
         inside = numbers[box] == number
         score = round(float(scores[around][box][inside].mean()), 4)
-        parts.append(Part(label, score, left + x + x0, top + y + y0, inside))
+        parts.append(Part(label, score, left + x + x0, top + y + y0, inside.shape, np.packbits(inside)))
     return sorted(parts, key=lambda part: -part.pixels)
 
 
