@@ -141,6 +141,7 @@ def test_a_missing_annotation_is_not_taken_for_a_negative(phantoms, edit_manifes
         "positive": "mass",
         "negative": "clear",
         "patient_rule": "any",
+        "order": (),
     }
     data = edit_manifest(lambda row: row | {"mask": ""} if row["image"] == "phantom-000.png" else row)
     with pytest.raises(DataError, match="'cyst' has no lesion marked"):

@@ -17,7 +17,7 @@ from gbray.serving.explaining import explain_job
 
 
 def predict(job, scan, region):
-    return job.model.answer(scan, job.judged)
+    return job.model.answer(scan, region, job.judged)
 
 
 def run_together(jobs):
