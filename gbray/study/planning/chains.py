@@ -64,6 +64,10 @@ class Chain:
         return prepared | self.progress[-1].val
 
     @property
+    def cost(self) -> float:
+        return sum(stage.step.cost for stage in self.stages)
+
+    @property
     def seconds(self) -> float:
         return sum(record.seconds for record in self.progress)
 
@@ -89,16 +93,29 @@ def make_chain(
     searched: dict[str, Any],
     settled: Sequence[Mapping[str, Any]] = (),
 ) -> Chain:
+    params = inputs.params_of(arm, searched, split)
+    chain = chain_with(inputs, arm, split, seed, params, inputs.study.trainer.steps(params), settled)
+    return replace(chain, trial=trial, searched=searched)
+
+
+def chain_with(
+    inputs: Inputs,
+    arm: str,
+    split: Split,
+    seed: int,
+    params: Any,
+    steps: Sequence[Step],
+    settled: Sequence[Mapping[str, Any]] = (),
+) -> Chain:
     """A training stage's key leaves out the test patients, and a test stage's leaves out their labels."""
     trainer, dataset = inputs.study.trainer, inputs.dataset
-    params = inputs.params_of(arm, searched, split)
     weights, code = inputs.initial_of(params), code_key(inputs.study.task)
     initial, backbone = weights.key, weights.backbone.key if weights.backbone else ""
     sides = [dataset.take(split.train), dataset.take(split.val)]
     content = [([sample.key for sample in samples], _owners(samples)) for samples in sides]
     setting = hash_values(code, content, inputs.classes.model_dump(), seed)
     stages: list[Stage] = []
-    for index, step in enumerate(trainer.steps(params)):
+    for index, step in enumerate(steps):
         parent, fixed = stages[-1].key if stages else None, dict(settled[index]) if settled else {}
         # Batch norm sees one worker's rows, so the number of workers is part of the result.
         start = None if step.prepares else (initial, inputs.study.resources.workers)
@@ -110,7 +127,7 @@ def make_chain(
     tested, last = inputs.pool.take(places), stages[-1].key
     key = hash_values(last, [sample.unlabelled_key for sample in tested], _owners(tested))
     test = Stage(key, Step("test", {}, _TEST_COST), seed, initial, last, test=places, features=stages[-1].features)
-    return Chain(arm, split, trial, seed, searched, params, stages, test, last)
+    return Chain(arm, split, 0, seed, {}, params, stages, test, last)
 
 
 def _owners(samples: Sequence[Sample]) -> list[int]:

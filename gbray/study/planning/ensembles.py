@@ -65,10 +65,10 @@ class EnsemblePlan(Plan):
 
     def crowd(self, key: str) -> int:
         stage, chain = self.wanted[key]
-        return len(self.wanted) if stage.extracts else round(self.expected_cost() / _cost(chain))
+        return len(self.wanted) if stage.extracts else round(self.expected_cost() / chain.cost)
 
     def expected_cost(self) -> float:
-        return sum(map(_cost, self.chains))
+        return sum(chain.cost for chain in self.chains)
 
     def _list_rounds(self) -> dict[str, list[Chain]]:
         """By a hash of their stages. Recipes that come to the same on this data are tried once."""
@@ -89,7 +89,7 @@ class EnsemblePlan(Plan):
 
     def _advance_all(self) -> None:
         # With no limit the order is free, and the longest go first so that no core waits for them at the end.
-        chains = self.chains if self.study.time_limit else sorted(self.chains, key=_cost, reverse=True)
+        chains = self.chains if self.study.time_limit else sorted(self.chains, key=lambda chain: -chain.cost)
         for chain in chains:
             self._advance_to_test(chain)
         if self.study.time_limit:
@@ -135,7 +135,3 @@ class EnsemblePlan(Plan):
 
     def _is_complete(self, chain: Chain) -> bool:
         return chain.state == "finished" and (not chain.split.test or chain.test.key in self.records)
-
-
-def _cost(chain: Chain) -> float:
-    return sum(stage.step.cost for stage in chain.stages)

@@ -145,3 +145,20 @@ class Plan(ABC):
     def _failure_message(self) -> str:
         causes = Counter(self.failures.values()).most_common(3)
         return "No configuration could be trained and tested:\n" + "\n".join(f"  {n} x {cause}" for cause, n in causes)
+
+
+class SideBySidePlan(Plan):
+    """Its chains are all known at the start, and each trains and is tested whatever becomes of the others."""
+
+    def width(self) -> int:
+        return len(self.chains)
+
+    def crowd(self, key: str) -> int:
+        return len(self.wanted) if self.wanted[key][0].extracts else len(self.chains)
+
+    def expected_cost(self) -> float:
+        return sum(chain.cost for chain in self.chains)
+
+    def _advance_all(self) -> None:
+        for chain in self.chains:
+            self._advance_to_test(chain)

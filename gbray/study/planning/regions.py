@@ -9,7 +9,7 @@ from gbray.segment.loading import FOREGROUND, as_regions
 from gbray.study.config.spec import REGION_ARM, Study
 from gbray.study.inputs import Inputs
 from gbray.study.planning.chains import make_chain
-from gbray.study.planning.plan import Outcome, Plan
+from gbray.study.planning.plan import Outcome, SideBySidePlan
 from gbray.study.regions import FoundRegions
 from gbray.study.store.stages import StageStore
 from gbray.tasks.classes import Classes
@@ -18,7 +18,7 @@ from gbray.tasks.outputs import NO_REGION
 _CLASSES = Classes(names=(FOREGROUND,), positive=FOREGROUND, negative=NO_REGION)
 
 
-class RegionPlan(Plan):
+class RegionPlan(SideBySidePlan):
     """Each learns from all but its split's test patients. With several splits, one more learns from everyone."""
 
     def __init__(self, grading: Inputs, study: Study, store: StageStore) -> None:
@@ -35,19 +35,6 @@ class RegionPlan(Plan):
             models[test] = self.inputs.model([member], [1], Calibration())
             findings[test] = self.outputs(chain.test.key) if test else []
         return replace(self.grading, found=FoundRegions.of(self.grading.dataset, models, _CLASSES.names, findings))
-
-    def width(self) -> int:
-        return len(self.chains)
-
-    def crowd(self, key: str) -> int:
-        return len(self.wanted) if self.wanted[key][0].extracts else len(self.chains)
-
-    def expected_cost(self) -> float:
-        return sum(stage.step.cost for chain in self.chains for stage in chain.stages)
-
-    def _advance_all(self) -> None:
-        for chain in self.chains:
-            self._advance_to_test(chain)
 
     def _conclude(self) -> Outcome:
         if self.failures:
