@@ -71,8 +71,8 @@ class Suspects:
     def sentences(self) -> list[str]:
         """They name no file or patient."""
         total, judged, disputed = len(self.dataset.samples), len(self.ranked), self.disputed
-        which = f"all {total}" if judged == total else f"{judged} of the {total}"
-        sentences = [f"Models that had not trained on them judged {which} images."]
+        which = f"All {total} images" if judged == total else f"Of the {total} images, {judged}"
+        sentences = [f"{which} were judged by models that had not trained on them."]
         if judged < total:
             sentences.append(
                 f"The other {total - judged} got no answer from such a model, so the list leaves them out."
@@ -107,7 +107,8 @@ def _label_doubts_by_patient(dataset: Dataset, doubts: Mapping[int, Doubts]) -> 
         if len(own) > 1 and len(labels[patient]) == 1:
             value = float(expit(logit(np.clip(own, _LEAST_DOUBT, 1 - _LEAST_DOUBT)).mean()))
             against = sum(one > _DISPUTED for one in own)
-            shared[patient] = Doubt(value, f"They dispute the label in {against} of this patient's {len(own)} images.")
+            reason = f"They dispute the label in {against} of this patient's {len(own)} judged images."
+            shared[patient] = Doubt(value, reason)
     return shared
 
 

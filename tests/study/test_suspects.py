@@ -36,7 +36,7 @@ def test_a_patients_other_images_count_where_all_share_the_label():
     suspects = rank(("a1", "cyst", 0.9), ("a2", "cyst", 0.1), ("b1", "cyst", 0.8), ("c1", "mass", 0.8))
     assert list(doubts(suspects).items()) == [("b1", 0.8), ("a1", 0.5), ("a2", 0.5), ("c1", 0.2)]
     assert suspects.ranked[1].image_doubt == pytest.approx(0.9)
-    assert "in 1 of this patient's 2 images" in suspects.ranked[1].reason
+    assert "in 1 of this patient's 2 judged images" in suspects.ranked[1].reason
 
 
 def test_images_that_were_labelled_one_by_one_are_judged_alone():
@@ -47,7 +47,8 @@ def test_images_that_were_labelled_one_by_one_are_judged_alone():
 def test_the_sentences_count_what_was_judged_and_the_report_shows_a_patient_once():
     suspects = rank(("a1", "cyst", 1.0), ("a2", "cyst", 0.9), ("b1", "cyst", 0.0), ("c1", "mass", None))
     text = " ".join(suspects.sentences)
-    assert "3 of the 4 images" in text and "The other 1 " in text and "2 of the judged images, from 1 patient." in text
+    assert "Of the 4 images, 3 were" in text and "The other 1 " in text
+    assert "2 of the judged images, from 1 patient." in text
     assert [one.sample.name for one in suspects.foremost] == ["a1"]
 
 

@@ -1,7 +1,7 @@
 """`checklist.md`: the items of CLAIM 2024 with what the run can answer. It names no file or patient."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from gbray.report.claim import SECTIONS
@@ -11,6 +11,7 @@ from gbray.report.suspects import Suspects
 from gbray.study.reporting import writing
 from gbray.study.reporting.results import Results
 
+_MOST_SPLITS = 10
 _OPENING = """# Reporting checklist
 
 These are the 44 items of CLAIM 2024, in gbray's own words: Tejani et al., Checklist for Artificial Intelligence in
@@ -49,30 +50,22 @@ def _on_the_data(results: Results) -> dict[int, str]:
     everything = range(len(dataset.samples))
     tested = sorted({index for split in splits for index in split.test})
     sites = len({sample.site for sample in dataset.samples} - {""})
-    has_given_sides = any(sample.split for sample in dataset.samples)
-    origin = "The data's own split was kept, and any side that it lacks was drawn." if has_given_sides else ""
-    origin = "Each site was the test set in turn." if results.study.split.by else origin
+    origin = "The split was drawn at random, balanced by class."
+    if results.study.split.by:
+        origin = "Each site was the test set in turn."
+    elif any(sample.split for sample in dataset.samples):
+        origin = "The test set follows the data's own split. If that names none, it was drawn at random."
     level = "Patients. All of a patient's images, and near copies of them, are on one side of a split."
     if not dataset.has_patients:
         level = "Images, with their near copies. The data has no patient ids, so one patient may be on both sides."
-    sizes, labels = [], []
-    for split in splits:
-        sides = {"training": split.train, "validation": split.val, "test": split.test}
-        which = [f"fold {split.fold}"] if split.fold else []
-        which += [f"seed {split.seeds[0]}"] if split.seeds != results.study.seeds else []
-        name = f"In {', '.join(which)}: " if which else ""
-        sizes.append(name + "; ".join(f"{_count(results, own)} for {side}" for side, own in sides.items() if own) + ".")
-        labels.append(
-            name + "; ".join(f"{side} has {_labels(results, own)}" for side, own in sides.items() if own) + "."
-        )
     return {
         7: f"The data names {_many(sites, 'site')}." if sites else "The data names no site.",
         9: "The methods at the end give any cropping, and the form in which the model gets its input.",
-        19: f"{origin or 'The split was drawn at random, balanced by class.'} {_first_few(sizes)} See split.csv.",
+        19: f"{origin} {_by_side(results, _count)} See split.csv.",
         20: level,
         21: f"The study tested on {_count(results, tested)}.",
         35: f"The study used {_count(results, everything)}. audit.csv lists any file that it left out or altered.",
-        36: f"Images by label follow. {_first_few([text[0].upper() + text[1:] for text in labels])}",
+        36: f"These are the counts of each label. {_by_side(results, _labels)}",
     }
 
 
@@ -102,7 +95,9 @@ def _choice(results: Results, summary: Summary) -> str:
     chains = [chain for chain in results.plan.chains if chain.progress]
     configurations, seeds = len({(chain.arm, chain.trial) for chain in chains}), len({chain.seed for chain in chains})
     if summary.ensemble and len(summary.ensemble.tried) > 1:
-        text = f"Of {len(summary.ensemble.tried)} recipes, the study kept {len(summary.ensemble.chosen)}, {ranked}"
+        text = (
+            f"The study kept {len(summary.ensemble.chosen)} of {len(summary.ensemble.tried)} recipes, judged {ranked}"
+        )
     elif not summary.ensemble and configurations > 1:
         text = f"The study compared {configurations} configurations {ranked}"
     elif not summary.ensemble and seeds > 1 and not summary.cross_validated:
@@ -174,10 +169,19 @@ def _labels(results: Results, indices: Sequence[int]) -> str:
     return ", ".join(f"{count} '{label}'" for label, count in sorted(counts.items()))
 
 
-def _first_few(sentences: Sequence[str], most: int = 10) -> str:
-    """One for each split, of which there may be hundreds."""
-    rest = [f"split.csv has the other {len(sentences) - most} splits."] if len(sentences) > most else []
-    return " ".join([*sentences[:most], *rest])
+def _by_side(results: Results, describe: Callable[[Results, Sequence[int]], str]) -> str:
+    """A sentence for each of the first splits, of which there may be hundreds."""
+    splits, sentences = results.inputs.splits, []
+    for split in splits[:_MOST_SPLITS]:
+        which = [f"fold {split.fold}"] if split.fold else []
+        which += [f"seed {split.seeds[0]}"] if split.seeds != results.study.seeds else []
+        opening = f"In {', '.join(which)}, the " if which else "The "
+        sides = {"training": split.train, "validation": split.val, "test": split.test}
+        parts = [f"{side} set has {describe(results, own)}" for side, own in sides.items() if own]
+        sentences.append(f"{opening}{'; the '.join(parts)}.")
+    if len(splits) > _MOST_SPLITS:
+        sentences.append(f"These are the first {_MOST_SPLITS} of {len(splits)} splits.")
+    return " ".join(sentences)
 
 
 def _many(count: int, noun: str) -> str:
