@@ -33,7 +33,7 @@ class CurvePlan(SideBySidePlan):
         self._splitter = Splitter(inputs.dataset, self.study.split, {}, inputs.seen if inputs.inherited else ())
         self.by_share: dict[float, list[Chain]] = {}
         """One chain for each fold. The smallest share comes first."""
-        folds, smaller = self._folds(), []
+        folds, smaller = self._folds(), list[tuple[int, ...]]()
         for share in _SHARES if folds else ():
             trains = [self._share_of(fold.train, share) for fold in folds]
             pairs = list(zip(folds, trains, strict=True))
