@@ -23,8 +23,9 @@ _RECORD = ".gbray-result.json"
 _SUMMARY = "summary.json"
 _TESTED = (_SUMMARY, "report.html", "metrics.csv", "confusion.csv", "curves.csv", "predictions.csv", "audit.csv")
 _TABLES = ("split.csv", "arms.csv", "seeds.csv", "trials.csv", "comparisons.csv")
+_QUESTIONS = ("suspects.csv", "learning-curve.csv", "checklist.md")
 USUAL_FILES: dict[Kind, tuple[str, ...]] = {
-    "study": (*_TESTED, *_TABLES, "model-card.md", "model/model.json", "model/weights.safetensors"),
+    "study": (*_TESTED, *_TABLES, *_QUESTIONS, "model-card.md", "model/model.json", "model/weights.safetensors"),
     "evaluation": (*_TESTED, "left-out.csv"),
     "check": ("audit.csv", "contact-sheet.png"),
     "failure": ("problems.csv", "failures.txt"),
@@ -130,7 +131,8 @@ def _recognised(folder: str) -> Result | None:
 
 
 def _names_without_record(folder: str, kind: Kind) -> list[str]:
-    names = [*USUAL_FILES[kind], *USUAL_FILES["failure"]]
+    # gbray 0.1.0 wrote none of the questions' files, so any of those names is the user's.
+    names = [name for name in (*USUAL_FILES[kind], *USUAL_FILES["failure"]) if name not in _QUESTIONS]
     if kind in ("study", "evaluation"):
         figures = storage.list_files(f"{folder}/figures")
         figures = [name for name in figures if any(fnmatchcase(name, pattern) for pattern in _FIGURES)]

@@ -10,6 +10,7 @@ from gbray.evaluation.metrics import PREFIXES, describe, split_level
 from gbray.evaluation.segmentation import SURFACE_MILLIMETRES, SURFACE_SHARE
 from gbray.models.folder import OwnTest
 from gbray.report.ensemble import EnsembleRecord
+from gbray.report.learning_curve import LearningCurve
 from gbray.report.regions import RegionRecord
 from gbray.tasks.readings import Reading, counted
 from gbray.tasks.scoring import Confusion
@@ -240,6 +241,7 @@ class Summary(Tested):
     time_limit: float | None = None
     ensemble: EnsembleRecord | None = None
     """If the study tried recipes, and compared no arms."""
+    learning_curve: LearningCurve | None = None
 
     @property
     def verdict(self) -> str:

@@ -23,11 +23,13 @@ from gbray.study.clock import Clock, OutOfTimeError
 from gbray.study.config.spec import Study
 from gbray.study.inputs import Inputs, gather_inputs, storage_root
 from gbray.study.planning.ensembles import EnsemblePlan
+from gbray.study.planning.learning_curve import CurvePlan
 from gbray.study.planning.plan import Plan
 from gbray.study.planning.regions import RegionPlan
 from gbray.study.planning.schedule import Schedule
 from gbray.study.planning.search import SearchPlan
 from gbray.study.progress import Progress
+from gbray.study.reporting.learning_curve import measure_curve
 from gbray.study.reporting.publish import FAILURES, STOPPED_EARLY, failures_text, publish
 from gbray.study.store.code import code_key
 from gbray.study.store.stages import StageStore
@@ -73,9 +75,15 @@ def run_study(study: Study, out: str | None, started: float | None = None) -> Su
                     located = regions.located()
                 plan = EnsemblePlan(located, store, clock) if inputs.recipes else SearchPlan(located, store)
                 schedule = _run_plan(plan, tracker, out, console, clock, ray)
+                curve = None
+                if study.learning_curve and plan.outcome:
+                    curve = CurvePlan(located, plan.outcome.winner, store)
+                    schedule.tracebacks += _run_plan(curve, tracker, out, console, clock, ray).tracebacks
+                    if curve.outcome is None:
+                        raise StudyFailedError(STOPPED_EARLY)
                 ray.close()
                 tracker.flush()
-                return publish(schedule, tracker, out, clock)
+                return publish(schedule, tracker, out, clock, measure_curve(curve) if curve else None)
             except DamagedStageError as error:
                 console.print(f"{error} It runs again.")
         raise SetupError("The study's storage keeps losing stages.")

@@ -1,13 +1,17 @@
 """The suspects, the learning curve and the checklist of real studies on phantoms, run without Ray."""
 
+import json
 import re
 from collections import Counter
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
+import gbray
+from gbray.core.errors import InputError
 from gbray.evaluation.comparisons import Comparison
 from gbray.models.tasks import TASKS
 from gbray.report.learning_curve import LearningCurve, Point
@@ -27,6 +31,7 @@ from gbray.study.reporting.suspects import find_suspects, suspect_pictures
 from gbray.study.store.code import code_key
 from gbray.study.store.stages import StageStore
 from gbray.study.worker import StageWorker
+from gbray.tracking.store import open_client
 
 HEAD = {"freeze": "all", "model": "test_resnet", "weights": "none", "image_size": 64, "views": 1, "epochs": 2}
 MIL = {"features": "test_resnet", "weights": "none", "patch_size": 32, "inner_folds": 2, "grid": {"C": [0.01]}}
@@ -164,3 +169,23 @@ def test_the_checklist_has_every_item_and_tells_what_ran(task, studied):
     assert ("weighted mean" in items[27]) == (task == "classify")
     assert ("has no test of its own" in items[32]) == (task == "segment")
     assert "only one configuration" in items[26]
+
+
+def test_a_learning_curve_is_refused_under_a_time_limit():
+    with pytest.raises(InputError, match="leave time_limit out"):
+        gbray.run(task="classify", data="x", learning_curve=True, time_limit=60)
+
+
+def test_a_study_writes_all_three_and_shares_no_name(studied, read_csv, tmp_path):
+    results, out = studied("mil"), tmp_path / "out"
+    finish(curve_plan(results))
+    given = {"data": results.study.data.model_dump(exclude_unset=True), "storage": results.study.storage}
+    summary = gbray.run(task="mil", learning_curve=True, out=out, **given, **STUDIES["mil"])
+    curve = json.loads((out / "summary.json").read_text())["learning_curve"]
+    values = [float(row["value"]) for row in read_csv(out / "learning-curve.csv")]
+    assert values == [point["value"] for point in curve["points"]] != []
+    page = (out / "report.html").read_text()
+    assert f"<strong>{read_csv(out / 'suspects.csv')[0]['image']}" in page.partition("Labels to check")[2]
+    shared = Path(open_client().download_artifacts(summary.run_id, "report.html", str(tmp_path))).read_text()
+    assert "Labels to check" in shared and curve["verdict"] in shared and "phantom-0" not in shared
+    assert "A learning curve was measured" in (out / "checklist.md").read_text()

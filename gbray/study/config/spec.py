@@ -84,6 +84,8 @@ class Study(Options):
     """Seconds for the whole command."""
     ensemble: bool | None = None
     """Whether the model may combine several members. None allows it where gbray chooses what to try."""
+    learning_curve: bool = False
+    """Whether to train the winner's configuration on fewer patients too, to see if more would help."""
     resources: Resources = Resources()
     storage: str | None = None
     _searches_by_itself: bool = PrivateAttr(False)
@@ -211,6 +213,8 @@ def parse_study(document: Mapping[str, Any]) -> Study:
     study._searches_by_itself = is_auto
     if study.time_limit and study.resources.workers > 1:
         raise InputError("time_limit: each model then trains on one worker, so leave resources.workers out.")
+    if study.time_limit and study.learning_curve:
+        raise InputError("learning_curve: its models must all train to the end, so leave time_limit out.")
     for name in sorted({"trials", "cohort"} & study.model_fields_set):
         if is_auto:
             raise InputError(f"{name}: search=auto has its own list of what to try, which time_limit can shorten.")

@@ -10,6 +10,7 @@ from gbray.report.summary import Summary
 from gbray.report.suspects import Suspects
 from gbray.study.reporting import writing
 from gbray.study.reporting.results import Results
+from gbray.tasks.readings import counted
 
 _MOST_SPLITS = 10
 _OPENING = """# Reporting checklist
@@ -59,7 +60,7 @@ def _on_the_data(results: Results) -> dict[int, str]:
     if not dataset.has_patients:
         level = "Images, with their near copies. The data has no patient ids, so one patient may be on both sides."
     return {
-        7: f"The data names {_many(sites, 'site')}." if sites else "The data names no site.",
+        7: f"The data names {counted(sites, 'site')}." if sites else "The data names no site.",
         9: "The methods at the end give any cropping, and the form in which the model gets its input.",
         19: f"{origin} {_by_side(results, _count)} See split.csv.",
         20: level,
@@ -81,7 +82,7 @@ def _on_the_model(results: Results, summary: Summary, card: dict[str, str]) -> d
         22: card["Model"],
         23: f"{libraries}.",
         24: f"Item 22 names any network with its starting weights. Seeds of the final model: {seeds}.",
-        25: f"The study trained {_many(len(finished), 'model')} to the end. Item 22 describes the final one, and "
+        25: f"The study trained {counted(len(finished), 'model')} to the end. Item 22 describes the final one, and "
         "model/model.json holds its settings. See also trials.csv.",
         26: _choice(results, summary),
         27: combined,
@@ -147,7 +148,7 @@ def _stability(results: Results, summary: Summary, curve: LearningCurve | None) 
 
 
 def _calls(results: Results, summary: Summary) -> str:
-    sentences = []
+    sentences = list(summary.key_counts)
     for level, rows in summary.confusion.items():
         counts = [
             f"{row.get(name, 0)} of {sum(row.values())} '{name}'" for name, row in rows.items() if any(row.values())
@@ -160,8 +161,8 @@ def _calls(results: Results, summary: Summary) -> str:
 
 def _count(results: Results, indices: Sequence[int]) -> str:
     patients = len({sample.patient for sample in results.dataset.take(indices)})
-    owners = f" of {_many(patients, 'patient')}" if results.dataset.has_patients else ""
-    return _many(len(indices), "image" if results.dataset.samples[0].features is None else "bag") + owners
+    owners = f" of {counted(patients, 'patient')}" if results.dataset.has_patients else ""
+    return counted(len(indices), "image" if results.dataset.samples[0].features is None else "bag") + owners
 
 
 def _labels(results: Results, indices: Sequence[int]) -> str:
@@ -182,7 +183,3 @@ def _by_side(results: Results, describe: Callable[[Results, Sequence[int]], str]
     if len(splits) > _MOST_SPLITS:
         sentences.append(f"These are the first {_MOST_SPLITS} of {len(splits)} splits.")
     return " ".join(sentences)
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

@@ -5,26 +5,30 @@ from dataclasses import replace
 from gbray.core.errors import SetupError, StudyFailedError
 from gbray.models.folder import OwnTest, folder_files
 from gbray.report.files import count_table, shared_plots, shared_tables, split_table
+from gbray.report.learning_curve import LearningCurve
 from gbray.report.out import write_result
 from gbray.report.page import figure_files, render
 from gbray.report.summary import Summary
 from gbray.study.clock import Clock
 from gbray.study.planning.schedule import Schedule
 from gbray.study.reporting import figures, writing
+from gbray.study.reporting.checklist import checklist
+from gbray.study.reporting.learning_curve import curve_files
 from gbray.study.reporting.methods import Methods
 from gbray.study.reporting.results import Results
+from gbray.study.reporting.suspects import find_suspects, suspect_pictures
 from gbray.study.tracker import Tracker
 
 FAILURES = "failures.txt"
 STOPPED_EARLY = "Ray stopped before the study was complete. Run the same command to resume."
 
 
-def publish(schedule: Schedule, tracker: Tracker, out: str, clock: Clock) -> Summary:
+def publish(schedule: Schedule, tracker: Tracker, out: str, clock: Clock, curve: LearningCurve | None) -> Summary:
     plan = schedule.plan
     if plan.outcome is None:
         raise StudyFailedError(STOPPED_EARLY)
     results = Results(plan, plan.outcome)
-    summary = results.summary(tracker.run.id, out, schedule.counts)
+    summary = replace(results.summary(tracker.run.id, out, schedule.counts), learning_curve=curve)
     written = Methods(results, summary)
     if written.record.threshold and not written.record.threshold.is_supported:
         summary = replace(summary, remarks=[*summary.remarks, written.threshold()])
@@ -56,6 +60,8 @@ def _report(results: Results, summary: Summary, card: dict[str, str], clock: Clo
     charts, trainings = results.scorer.charts(results.cases(results.outcome.headline)), figures.trainings(results)
     plots = shared_plots(summary, charts) | figures.study_plots(results, summary)
     files = figure_files(plots | {name: figure for name, (_, figure) in trainings.items()})
+    files |= curve_files(summary.learning_curve)
+    suspects = find_suspects(results)
     (split, *others), audit = results.inputs.splits, results.inputs.audit
     sides = {"train": split.train, "val": split.val, "test": split.test}
     content = {
@@ -67,9 +73,13 @@ def _report(results: Results, summary: Summary, card: dict[str, str], clock: Clo
         "trainings": {name: caption for name, (caption, _) in trainings.items()},
         "methods": writing.methods(results, summary),
         "card": card,
+        "suspects": suspects,
+        "pictures": suspect_pictures(results, suspects, clock),
     }
     shared = render("study.html", files, private=False, errors=[], **content)
     page = render("study.html", files, private=True, errors=figures.worst_errors(results, clock), **content)
     files |= figures.illustrations(results) | figures.study_tables(results, summary) | {"audit.csv": audit.table()}
     files |= {"report.html": page.encode(), "model-card.md": writing.as_markdown(card).encode()}
+    files["suspects.csv"] = suspects.table()
+    files["checklist.md"] = checklist(results, summary, card, suspects, summary.learning_curve).encode()
     return files | shared_tables(summary, charts), shared
