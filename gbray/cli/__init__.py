@@ -53,15 +53,17 @@ def run(
 @app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     """Open MLflow's UI on the store in use."""
-    from gbray.tracking.store import run_ui, server_address
+    from gbray.tracking.store import server_address
+    from gbray.tracking.ui import check_port, latest_studies, local_address, run_ui
 
     if address := server_address():
         print(f"MLflow's UI is served by your tracking server: {address}")
         return
-    print(
-        f"Starting MLflow's UI at http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning (Ctrl-C ends it)",
-        flush=True,
-    )
+    check_port(port)
+    address = local_address(port)
+    print(f"Starting MLflow's UI at {address}/#/experiments?workflowType=machine_learning (Ctrl-C ends it)", flush=True)
+    for title, link in latest_studies(address):
+        print(f"Trials of {title}: {link}", flush=True)
     run_ui(port)
 
 

@@ -18,7 +18,7 @@ from ray.tune.integration.ray_train import TuneReportCallback
 
 from gbray.runtime.cluster import Broadcast, own_share
 from gbray.runtime.resources import Share
-from gbray.runtime.work import Work, Worker
+from gbray.runtime.work import Work, Worker, as_result
 
 # Ray swaps in its second version's classes at import, so its type hints describe other ones.
 train: Any = ray.train
@@ -70,7 +70,7 @@ def _work(config: dict[str, Any]) -> None:
     with own_share(worker, config["share"].threads):
         rank = train.get_context().get_world_rank()
         _meet(rank, train.get_context().get_world_size())
-        worker.run(payload, train.report, leads=rank == 0)
+        worker.run(payload, lambda figures: train.report(as_result([figures])), leads=rank == 0)
     torch.distributed.destroy_process_group()
 
 

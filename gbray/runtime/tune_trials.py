@@ -20,7 +20,7 @@ from gbray.runtime.cluster import Broadcast, Mailbox
 from gbray.runtime.dispatch import Assignment, Dispatcher
 from gbray.runtime.executor import attempt
 from gbray.runtime.faults import LOST_WORKER, Failure
-from gbray.runtime.work import Report, Worker
+from gbray.runtime.work import Report, Worker, as_result
 
 _SECONDS_BETWEEN_REPORTS = 1
 _SECONDS_A_WORKER_MAY_IDLE = 120
@@ -92,15 +92,16 @@ def stage_trial(config: dict[str, Any], mailbox: Mailbox[Assignment], broadcast:
 
 
 def _sparing_report(name: str) -> Report:
-    """A trial stands still until the driver has taken its report, so short epochs do not each send one."""
-    last = -float("inf")
+    """A trial stands still until the driver has taken its report, so those of short epochs are sent together."""
+    last, unsent = -float("inf"), list[dict[str, float]]()
 
     def report(figures: dict[str, float]) -> None:
-        nonlocal last
+        nonlocal last, unsent
+        unsent.append(figures)
         if time.monotonic() - last > _SECONDS_BETWEEN_REPORTS:
             print(f"Trial {name}: {json.dumps(figures, default=float)}", flush=True)
-            tune.report(figures)
-            last = time.monotonic()
+            tune.report(as_result(unsent))
+            last, unsent = time.monotonic(), []
 
     return report
 
@@ -141,9 +142,9 @@ class _PlanSearcher(Searcher):
             self.failures[trial_id] = Failure(*result["failure"])
         if result.get("ended"):
             self.on_trial_complete(trial_id)
-        elif "progress" in result:
-            figures = {name: value for name, value in result.items() if name.startswith(("progress", "val_"))}
-            self.queue.report(self.keys[trial_id], figures)
+        else:
+            for figures in result.get("reports", ()):
+                self.queue.report(self.keys[trial_id], figures)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         if trial_id not in self.keys:

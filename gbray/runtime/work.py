@@ -9,6 +9,11 @@ from gbray.runtime.faults import Failure
 Report = Callable[[dict[str, float]], None]
 
 
+def as_result(reports: list[dict[str, float]]) -> dict[str, Any]:
+    """For Ray, which shows the last one's figures. The queue gets them all."""
+    return {**reports[-1], "reports": reports}
+
+
 @dataclass(frozen=True)
 class Work:
     key: str

@@ -35,6 +35,7 @@ from gbray.study.store.usage import Claim, has_run
 from gbray.study.tracker import Tracker
 from gbray.study.worker import StageWorker
 from gbray.tracking.store import check_tracking, single_requests
+from gbray.tracking.ui import local_address, ui_address
 
 _MOST_REPAIRS = 100
 _WAITING_FOR_TWIN = "The same study is running already. Waiting for it, to reuse its stages."
@@ -61,7 +62,7 @@ def run_study(study: Study, out: str | None, started: float | None = None) -> Su
         # Two drivers of the very same study would both create its MLflow runs.
         stack.enter_context(storage.locked(inputs.key, lambda: console.print(_WAITING_FOR_TWIN)))
         tracker = stack.enter_context(Tracker(inputs))
-        console.print(f"Trials in MLflow (gbray ui): {tracker.run.address}\nResults go to {out}")
+        console.print(_link_to_trials(tracker), f"Results go to {out}", sep="\n")
         clock.set_aside_for_closing()
         for _ in range(_MOST_REPAIRS):
             try:
@@ -75,6 +76,8 @@ def run_study(study: Study, out: str | None, started: float | None = None) -> Su
                 schedule = _run_plan(plan, tracker, out, console, clock, ray)
                 ray.close()
                 tracker.flush()
+                if plan.outcome:
+                    tracker.describe_winner(plan.outcome)
                 return publish(schedule, tracker, out, clock)
             except DamagedStageError as error:
                 console.print(f"{error} It runs again.")
@@ -153,6 +156,12 @@ def _describe(inputs: Inputs) -> str:
     )
 
 
+def _link_to_trials(tracker: Tracker) -> str:
+    if address := ui_address():
+        return f"Trials in MLflow: {address}/{tracker.run.view.address}"
+    return f"Trials in MLflow (gbray ui): {local_address()}/{tracker.run.view.address}"
+
+
 def _run_plan(plan: Plan, tracker: Tracker, out: str, console: Console, clock: Clock, ray: ExitStack) -> Schedule:
     """Ray, once it is needed, stays in `ray` for the next plan."""
     inputs, progress = plan.inputs, Progress(console, clock)
@@ -160,7 +169,7 @@ def _run_plan(plan: Plan, tracker: Tracker, out: str, console: Console, clock: C
 
     def on_change(schedule: Schedule) -> None:
         progress.update(schedule)
-        tracker.update(plan)
+        tracker.update(schedule)
         if claim.is_due:
             claim.write(plan.used_keys())
         if schedule.wanted:
@@ -177,7 +186,7 @@ def _run_plan(plan: Plan, tracker: Tracker, out: str, console: Console, clock: C
                 if isinstance(plan, EnsemblePlan) and plan.outcome is None and clock.seconds_to_train <= 0:
                     plan.close()
         finally:
-            tracker.update(plan)
+            tracker.update(schedule)
             # A study that is ending badly must not wait for its storage again, nor hide its first error.
             with waiting(plan.outcome is not None), suppress(*(() if plan.outcome else (OSError, InputError))):
                 claim.write(plan.used_keys())

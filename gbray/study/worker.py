@@ -161,6 +161,9 @@ class _StageMonitor(Monitor):
         self.started, self.due = time.time(), time.monotonic() + self.interval
         self.checkpoints, self.earlier_seconds, self.was_interrupted = 0, 0.0, False
         self.governor = ThreadGovernor()
+        self.planned_epochs = stage.step.epochs
+        self.epochs_done: int | None = 0
+        """None after a checkpoint, whose content only the trainer reads."""
 
     @property
     def seconds(self) -> float:
@@ -168,7 +171,13 @@ class _StageMonitor(Monitor):
         return self.earlier_seconds + time.time() - self.started
 
     def report(self, progress: float, figures: dict[str, float]) -> None:
-        self.send({"progress": progress, **figures})
+        if self.epochs_done is not None:
+            self.epochs_done += 1
+        elif self.planned_epochs:
+            # No epoch is skipped before a checkpoint, so the progress tells the count.
+            self.epochs_done = round(progress * self.planned_epochs)
+        place = {"epoch": self.epochs_done} if self.epochs_done else {}
+        self.send({"progress": progress, **place, **figures})
 
     def step(self) -> None:
         self.governor.adjust()
@@ -194,7 +203,7 @@ class _StageMonitor(Monitor):
         if checkpoint is None:
             return None
         self.checkpoints, self.earlier_seconds = checkpoint.number + 1, checkpoint.seconds
-        self.was_interrupted = not checkpoint.ends_rung
+        self.was_interrupted, self.epochs_done = not checkpoint.ends_rung, None
         return checkpoint.content
 
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from importlib.metadata import requires, version
 from pathlib import Path
+from typing import NamedTuple
 
 import mlflow
 from mlflow import MlflowClient
@@ -17,10 +18,18 @@ from gbray.core.errors import InputError, suggest
 from gbray.models.model import Model
 from gbray.models.tasks import TASKS
 from gbray.tracking import pyfunc
+from gbray.tracking.entities import as_text
 from gbray.tracking.store import open_client
 
 CHAMPION = "champion"
 CANDIDATE = "candidate"
+
+
+class Listing(NamedTuple):
+    """A model's row in the Models tab of its experiment."""
+
+    name: str
+    params: Mapping[str, str]
 
 
 def register(
@@ -31,6 +40,7 @@ def register(
     tags: Mapping[str, str],
     metrics: list[Metric],
     flaws: Sequence[str] = (),
+    listing: Listing | None = None,
 ) -> int:
     """Register the run's winner once. The newest version is the candidate.
 
@@ -45,7 +55,7 @@ def register(
     earlier = client.search_model_versions(f"name = '{name}' and tags.weights = '{model.key}'")
     registered = next((one for one in earlier if one.run_id == run_id), None)
     if registered is None:
-        logged = _log_model(client, run_id, model, metrics)
+        logged = _log_model(client, run_id, model, metrics, listing or Listing(name, {}))
         tags = {**tags, "weights": model.key}
         if flaws:
             tags["flaws"] = " ".join(flaws)
@@ -137,9 +147,11 @@ def download(client: MlflowClient, registered: ModelVersion) -> Model:
         return Model.load(folder).with_card(name=name, version=number)
 
 
-def _log_model(client: MlflowClient, run_id: str, model: Model, metrics: list[Metric]) -> LoggedModel:
+def _log_model(client: MlflowClient, run_id: str, model: Model, metrics: list[Metric], listing: Listing) -> LoggedModel:
     experiment = client.get_run(run_id).info.experiment_id
-    logged = client.create_logged_model(experiment, "winner", source_run_id=run_id, model_type=model.card.task)
+    name = re.sub(r"""[/:.%"']""", "_", listing.name)  # MLflow refuses these characters.
+    params = {key: as_text(value) for key, value in listing.params.items()}
+    logged = client.create_logged_model(experiment, name, run_id, params=params, model_type=model.card.task)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")
         model.save(f"{scratch}/model")

@@ -25,7 +25,7 @@ _STUDIES_LOCATIONS = """
         UNION SELECT artifact_location, experiment_id FROM logged_models
     ) WHERE experiment_id IN (
         SELECT experiment_id FROM runs JOIN tags USING (run_uuid) WHERE key = 'gbray.study'
-        UNION SELECT experiment_id FROM experiment_tags WHERE key = 'mlflow.sharedViewState.trials'
+        UNION SELECT experiment_id FROM experiment_tags WHERE key LIKE 'mlflow.sharedViewState.trials%'
     )
 """
 

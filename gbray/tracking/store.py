@@ -1,14 +1,12 @@
-"""Which MLflow store is in use, and its UI."""
+"""Which MLflow store is in use, and how it is reached."""
 
 import os
-import socket
 import sqlite3
-import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 from urllib.parse import urlsplit
 
 from gbray.core import environment, signals, storage
@@ -18,6 +16,7 @@ from gbray.tracking.relocation import relocate
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Run
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -104,6 +103,16 @@ def open_client() -> "MlflowClient":
         raise InputError(f"Cannot open the MLflow store: {cause}") from None
 
 
+def search_runs(client: "MlflowClient", experiment: str, condition: str) -> list["Run"]:
+    """Of all pages."""
+    page = client.search_runs([experiment], condition)
+    runs = list(page)
+    while page.token:
+        page = client.search_runs([experiment], condition, page_token=page.token)
+        runs += page
+    return runs
+
+
 def retry_during_outage(call: Callable[P, T]) -> Callable[P, T]:
     """Makes a call to MLflow, which must be safe to repeat, outlast an outage of the server."""
 
@@ -138,18 +147,3 @@ def _outage(error: BaseException | None) -> str:
             return "answers with errors, as when its database or artifact store is away or full"
         error = error.__cause__ or error.__context__
     return ""
-
-
-def run_ui(port: int) -> NoReturn:
-    """Become MLflow's server for the local store, on loopback."""
-    with socket.socket() as probe:
-        if probe.connect_ex(("127.0.0.1", port)) == 0:
-            raise InputError(f"Port {port} is in use. Choose another with --port.")
-    open_client()
-    artifacts = artifact_root() or (storage.home() / "artifacts").as_uri()
-    # The store goes by a variable, so that no database password shows in `ps`.
-    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    command += ["--no-serve-artifacts", "--default-artifact-root", artifacts]
-    settings = {"MLFLOW_BACKEND_STORE_URI": tracking_uri(), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    settings["MLFLOW_ENABLE_AI_GATEWAY"] = "false"
-    os.execve(sys.executable, command, os.environ | settings)

@@ -70,7 +70,7 @@ def test_a_killed_study_resumes_in_its_run_and_repeats_no_stage(study):
     assert len(runs_of("killed")) == 4
     assert (runs["killed"].info.run_id, runs["killed"].info.status) == (study.summary["run_id"], "FINISHED")
     curve = open_client().get_metric_history(runs["long, seed 0"].info.run_id, "curves/train_loss")
-    assert [point.step for point in curve] == [1, 2, 3, 4, 5, 6]
+    assert sorted(point.step for point in curve) == [1, 2, 3, 4, 5, 6]
 
 
 def test_running_a_finished_study_again_changes_nothing(study):
