@@ -1,5 +1,6 @@
 """Registered models, their versions and aliases."""
 
+import json
 import re
 import tempfile
 import warnings
@@ -62,6 +63,9 @@ def register(
         registered = client.create_model_version(
             name, logged.artifact_location, run_id, dict(tags), description=description, model_id=logged.model_id
         )
+        # From this tag, the Models tab links the row to its version.
+        versions = json.dumps([{"name": name, "version": registered.version}])
+        client.set_logged_model_tags(logged.model_id, {"mlflow.modelVersions": versions})
     if int(registered.version) == _newest(client, name):
         client.set_registered_model_alias(name, CANDIDATE, registered.version)
     if not flaws and CHAMPION not in client.get_registered_model(name).aliases:
