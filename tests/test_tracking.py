@@ -180,6 +180,16 @@ def test_points_whose_answer_was_lost_are_not_sent_again(monkeypatch):
     assert [step for step, _ in curve(run, "long")] == list(range(1, 401))
 
 
+def test_a_trial_that_a_resumed_study_never_reaches_does_not_stay_open():
+    first = StudyRun("unreached", "key", {})
+    first.trials.log(Trial("done", "done", {}, "failed", 1, 1, error="out of memory"))
+    first.trials.log(Trial("begun", "begun", {}, "running", 1, 1))
+    second = StudyRun("unreached", "key", {})
+    second.trials.end_unfinished("dropped", "FINISHED")
+    ends = {name: (run.info.status, run.data.tags["outcome"]) for name, run in trial_runs(second).items()}
+    assert ends == {"done": ("FAILED", "failed"), "begun": ("FINISHED", "dropped")}
+
+
 @pytest.fixture
 def summary():
     """The parts of one that MLflow is told."""
