@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -22,6 +23,7 @@ from gbray.data.phantoms import write_phantoms
 from gbray.models.tasks import TASKS
 from gbray.runtime import cluster
 from gbray.study import runner
+from gbray.study.clock import Clock
 from gbray.study.config.document import read_document
 from gbray.study.config.spec import parse_study
 from gbray.study.inputs import gather_inputs
@@ -78,10 +80,10 @@ class TimedTracker(Tracker):
         super().__init__(inputs)
         self.ends = {}
 
-    def update(self, plan):
-        super().update(plan)
-        if plan.records:
-            self.ends.setdefault(len(plan.records), (time.perf_counter(), time.thread_time(), time.process_time()))
+    def update(self, schedule):
+        super().update(schedule)
+        if ended := len(schedule.plan.records):
+            self.ends.setdefault(ended, (time.perf_counter(), time.thread_time(), time.process_time()))
 
 
 def run_search(trainer, manifest: Path, trials: int, cohort: int):
@@ -91,8 +93,9 @@ def run_search(trainer, manifest: Path, trials: int, cohort: int):
     settings |= {"params": {"model": "paper-cnn", "crop": False}, "search": {"lr": {"loguniform": [1e-4, 1e-1]}}}
     settings |= {"resources": {"cpus": CORES / AT_ONCE, "gpus": 0}, "storage": manifest.with_name(name)}
     inputs = gather_inputs(parse_study(read_document(None, [], settings)))
-    with TimedTracker(inputs) as tracker:
-        schedule = runner._run_plan(inputs, tracker, str(manifest.with_name("out")), Console(quiet=True))
+    with TimedTracker(inputs) as tracker, ExitStack() as ray:
+        out = str(manifest.with_name("out"))
+        schedule, _ = runner._run_plans(inputs, tracker, out, Console(quiet=True), Clock(None, None), ray)
         tracker.flush()
     return schedule.plan, schedule.counts, list(tracker.ends.values())
 

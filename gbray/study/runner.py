@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from pkgutil import resolve_name
 
@@ -15,6 +16,7 @@ from gbray.core import storage
 from gbray.core.errors import DamagedStageError, InputError, SetupError, StudyFailedError, is_full
 from gbray.core.storage.outages import OutageError, waiting
 from gbray.models.tasks import TASKS
+from gbray.report.learning_curve import LearningCurve
 from gbray.report.out import check_study_out, naming_problems, write_failure
 from gbray.report.summary import Summary
 from gbray.runtime.resources import fit_share
@@ -37,6 +39,7 @@ from gbray.study.store.usage import Claim, has_run
 from gbray.study.tracker import Tracker
 from gbray.study.worker import StageWorker
 from gbray.tracking.store import check_tracking, single_requests
+from gbray.tracking.ui import local_address, ui_address
 
 _MOST_REPAIRS = 100
 _WAITING_FOR_TWIN = "The same study is running already. Waiting for it, to reuse its stages."
@@ -63,27 +66,14 @@ def run_study(study: Study, out: str | None, started: float | None = None) -> Su
         # Two drivers of the very same study would both create its MLflow runs.
         stack.enter_context(storage.locked(inputs.key, lambda: console.print(_WAITING_FOR_TWIN)))
         tracker = stack.enter_context(Tracker(inputs))
-        console.print(f"Trials in MLflow (gbray ui): {tracker.run.address}\nResults go to {out}")
+        console.print(_link_to_trials(tracker), f"Results go to {out}", sep="\n")
         clock.set_aside_for_closing()
         for _ in range(_MOST_REPAIRS):
             try:
-                store, located = StageStore(storage_root(study)), inputs
-                if region_study := inputs.study.region_study:
-                    regions = RegionPlan(inputs, region_study, store)
-                    if _run_plan(regions, tracker, out, console, clock, ray).plan.outcome is None:
-                        raise clock.too_short() if study.time_limit else StudyFailedError(STOPPED_EARLY)
-                    located = regions.located()
-                plan = EnsemblePlan(located, store, clock) if inputs.recipes else SearchPlan(located, store)
-                schedule = _run_plan(plan, tracker, out, console, clock, ray)
-                curve = None
-                if study.learning_curve and plan.outcome:
-                    curve = CurvePlan(located, plan.outcome.winner, store)
-                    schedule.tracebacks += _run_plan(curve, tracker, out, console, clock, ray).tracebacks
-                    if curve.outcome is None:
-                        raise StudyFailedError(STOPPED_EARLY)
+                schedule, curve = _run_plans(inputs, tracker, out, console, clock, ray)
                 ray.close()
                 tracker.flush()
-                return publish(schedule, tracker, out, clock, measure_curve(curve) if curve else None)
+                return publish(schedule, tracker, out, clock, curve)
             except DamagedStageError as error:
                 console.print(f"{error} It runs again.")
         raise SetupError("The study's storage keeps losing stages.")
@@ -161,6 +151,34 @@ def _describe(inputs: Inputs) -> str:
     )
 
 
+def _link_to_trials(tracker: Tracker) -> str:
+    if address := ui_address():
+        return f"Trials in MLflow: {address}/{tracker.run.view.address}"
+    return f"Trials in MLflow (gbray ui): {local_address()}/{tracker.run.view.address}"
+
+
+def _run_plans(
+    inputs: Inputs, tracker: Tracker, out: str, console: Console, clock: Clock, ray: ExitStack
+) -> tuple[Schedule, LearningCurve | None]:
+    """The study's own plan, after that of its region model and before that of its learning curve, if it has those."""
+    study, store = inputs.study, StageStore(storage_root(inputs.study))
+    run = partial(_run_plan, tracker=tracker, out=out, console=console, clock=clock, ray=ray)
+    if study.region_study:
+        regions = RegionPlan(inputs, study.region_study, store)
+        if run(regions).plan.outcome is None:
+            raise clock.too_short() if study.time_limit else StudyFailedError(STOPPED_EARLY)
+        inputs = regions.located()
+    plan = EnsemblePlan(inputs, store, clock) if inputs.recipes else SearchPlan(inputs, store)
+    schedule = run(plan)
+    if not (study.learning_curve and plan.outcome):
+        return schedule, None
+    curve = CurvePlan(inputs, plan.outcome.winner, store)
+    schedule.tracebacks += run(curve).tracebacks
+    if curve.outcome is None:
+        raise StudyFailedError(STOPPED_EARLY)
+    return schedule, measure_curve(curve)
+
+
 def _run_plan(plan: Plan, tracker: Tracker, out: str, console: Console, clock: Clock, ray: ExitStack) -> Schedule:
     """Ray, once it is needed, stays in `ray` for the next plan."""
     inputs, progress = plan.inputs, Progress(console, clock)
@@ -168,7 +186,7 @@ def _run_plan(plan: Plan, tracker: Tracker, out: str, console: Console, clock: C
 
     def on_change(schedule: Schedule) -> None:
         progress.update(schedule)
-        tracker.update(plan)
+        tracker.update(schedule)
         if claim.is_due:
             claim.write(plan.used_keys())
         if schedule.wanted:
@@ -185,7 +203,7 @@ def _run_plan(plan: Plan, tracker: Tracker, out: str, console: Console, clock: C
                 if isinstance(plan, EnsemblePlan) and plan.outcome is None and clock.seconds_to_train <= 0:
                     plan.close()
         finally:
-            tracker.update(plan)
+            tracker.update(schedule)
             # A study that is ending badly must not wait for its storage again, nor hide its first error.
             with waiting(plan.outcome is not None), suppress(*(() if plan.outcome else (OSError, InputError))):
                 claim.write(plan.used_keys())

@@ -1,11 +1,13 @@
 """Registered models, their versions and aliases."""
 
+import json
 import re
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from importlib.metadata import requires, version
 from pathlib import Path
+from typing import NamedTuple
 
 import mlflow
 from mlflow import MlflowClient
@@ -17,10 +19,18 @@ from gbray.core.errors import InputError, suggest
 from gbray.models.model import Model
 from gbray.models.tasks import TASKS
 from gbray.tracking import pyfunc
+from gbray.tracking.entities import as_text
 from gbray.tracking.store import open_client
 
 CHAMPION = "champion"
 CANDIDATE = "candidate"
+
+
+class Listing(NamedTuple):
+    """A model's row in the Models tab of its experiment."""
+
+    name: str
+    params: Mapping[str, str]
 
 
 def register(
@@ -31,6 +41,7 @@ def register(
     tags: Mapping[str, str],
     metrics: list[Metric],
     flaws: Sequence[str] = (),
+    listing: Listing | None = None,
 ) -> int:
     """Register the run's winner once. The newest version is the candidate.
 
@@ -45,13 +56,16 @@ def register(
     earlier = client.search_model_versions(f"name = '{name}' and tags.weights = '{model.key}'")
     registered = next((one for one in earlier if one.run_id == run_id), None)
     if registered is None:
-        logged = _log_model(client, run_id, model, metrics)
+        logged = _log_model(client, run_id, model, metrics, listing or Listing(name, {}))
         tags = {**tags, "weights": model.key}
         if flaws:
             tags["flaws"] = " ".join(flaws)
         registered = client.create_model_version(
             name, logged.artifact_location, run_id, dict(tags), description=description, model_id=logged.model_id
         )
+        # From this tag, the Models tab links the row to its version.
+        versions = json.dumps([{"name": name, "version": registered.version}])
+        client.set_logged_model_tags(logged.model_id, {"mlflow.modelVersions": versions})
     if int(registered.version) == _newest(client, name):
         client.set_registered_model_alias(name, CANDIDATE, registered.version)
     if not flaws and CHAMPION not in client.get_registered_model(name).aliases:
@@ -137,9 +151,11 @@ def download(client: MlflowClient, registered: ModelVersion) -> Model:
         return Model.load(folder).with_card(name=name, version=number)
 
 
-def _log_model(client: MlflowClient, run_id: str, model: Model, metrics: list[Metric]) -> LoggedModel:
+def _log_model(client: MlflowClient, run_id: str, model: Model, metrics: list[Metric], listing: Listing) -> LoggedModel:
     experiment = client.get_run(run_id).info.experiment_id
-    logged = client.create_logged_model(experiment, "winner", source_run_id=run_id, model_type=model.card.task)
+    name = re.sub(r"""[/:.%"']""", "_", listing.name)  # MLflow refuses these characters.
+    params = {key: as_text(value) for key, value in listing.params.items()}
+    logged = client.create_logged_model(experiment, name, run_id, params=params, model_type=model.card.task)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")
         model.save(f"{scratch}/model")

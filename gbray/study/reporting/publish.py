@@ -27,6 +27,7 @@ def publish(schedule: Schedule, tracker: Tracker, out: str, clock: Clock, curve:
     plan = schedule.plan
     if plan.outcome is None:
         raise StudyFailedError(STOPPED_EARLY)
+    tracker.describe_winner(plan.outcome)
     results = Results(plan, plan.outcome)
     summary = replace(results.summary(tracker.run.id, out, schedule.counts), learning_curve=curve)
     written = Methods(results, summary)
