@@ -69,6 +69,8 @@ class Sample:
     """Where its pixels lie in the source. A table's bag has an empty one."""
     stratum: str = ""
     """What a split balances, if that is not its label."""
+    columns: dict[str, str] = field(default_factory=dict, repr=False)
+    """Its cells in the manifest's other columns, by heading. No key, split or model depends on them."""
 
     @cached_property
     def key(self) -> str:
@@ -174,6 +176,11 @@ class Dataset:
     @cached_property
     def key(self) -> str:
         return hash_values([(sample.key, sample.patient, sample.split, sample.site) for sample in self.samples])
+
+    @cached_property
+    def headings(self) -> list[str]:
+        """Of the manifest's other columns, in its order."""
+        return list(dict.fromkeys(heading for sample in self.samples for heading in sample.columns))
 
     def take(self, indices: Iterable[int]) -> list[Sample]:
         return [self.samples[index] for index in indices]

@@ -14,6 +14,7 @@ from gbray.core.errors import InputError
 from gbray.core.hashing import hash_bytes
 from gbray.data.audit.fingerprints import thumbnail
 from gbray.data.audit.shortcuts import measure_traits
+from gbray.data.columns import joined_cells
 from gbray.data.dataset import Problem, Sample, Severity, pack_region
 from gbray.data.files import read_limited
 from gbray.data.formats.folders import SKIPPED
@@ -128,6 +129,7 @@ class Opener:
                 traits=measure_traits(pixels),
                 has_colour=has_colour(pixels),
                 viewport=viewport,
+                columns=joined_cells(own),
             )
             opened.samples.append(sample)
 

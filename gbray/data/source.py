@@ -166,6 +166,8 @@ class Entry:
     site: str = ""
     spacing: float | None = None
     """A pixel's width in millimetres."""
+    columns: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """The heading and the cell of each of the manifest's other columns."""
     row: int | None = None
     maybe_other: bool = False
     """Whether only its content can tell if the file is an image."""

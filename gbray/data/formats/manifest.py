@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gbray.core.errors import InputError
 from gbray.data import tables
+from gbray.data.columns import find_other_columns
 from gbray.data.dataset import Box, Problem
 from gbray.data.pixels.viewport import is_spacing
 from gbray.data.source import NONE, Columns, Entry, Source, side_named
@@ -20,18 +21,19 @@ def read_manifest(content: bytes, name: str, source: Source) -> tuple[list[Entry
     rows, header_index = _find_header(content, name, source.columns)
     header = rows[header_index]
     positions = _locate(header, source.columns)
+    others = find_other_columns(header, [position for column, position in positions.items() if column != "bag"])
     entries, problems = [], []
     for number, row in enumerate(rows[header_index + 1 :], header_index + 2):
         if not any(row) or row == header:
             continue
-        cells = {column: row[position] if position < len(row) else "" for column, position in positions.items()}
+        cells = _cells(row, positions)
         # A label or a site may well be called NA.
         cells |= {column: "" for column in _MAY_BE_MISSING if tables.is_missing(cells.get(column, ""))}
         try:
             if any(row[len(header) :]) and not name.lower().endswith(".xlsx"):
                 raise InputError("the row has more cells than the header; quote cells that hold the delimiter")
             spacing = _spacing(cells.get("spacing", ""), source.spacing_unit)
-            entries.append(replace(_entry(cells, number), spacing=spacing))
+            entries.append(replace(_entry(cells, number), spacing=spacing, columns=tuple(_cells(row, others).items())))
             if cells.get("spacing") and not spacing:
                 problems.append(Problem(_NO_SPACING, cells["image"], number, "warning"))
         except InputError as error:
@@ -81,6 +83,10 @@ def _locate(header: list[str], columns: Columns) -> dict[str, int]:
     if 0 < len(missing) < len(_CORNERS):
         raise InputError(f"The manifest has some box columns, but lacks {', '.join(missing)}.")
     return positions
+
+
+def _cells(row: list[str], positions: dict[str, int]) -> dict[str, str]:
+    return {column: row[position] if position < len(row) else "" for column, position in positions.items()}
 
 
 def _entry(cells: dict[str, str], row: int) -> Entry:
