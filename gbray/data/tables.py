@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 import zipfile
@@ -72,6 +73,14 @@ def folded(text: str) -> str:
 def is_missing(cell: str) -> bool:
     """Whether it is blank, or what R, pandas, a spreadsheet or a typist puts for no value."""
     return bool(_MISSING.fullmatch(folded(cell)))
+
+
+def plain_number(cell: str) -> float | None:
+    """A comma is a decimal mark, unless it might mark thousands. Then, as with any text, there is no number."""
+    if not _PLAIN_NUMBER.fullmatch(cell) or re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell):
+        return None
+    number = float(cell.replace(",", "."))
+    return number if math.isfinite(number) else None
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

@@ -1,0 +1,1 @@
+"""Test figures for each group of patients that `subgroups` asks for."""
