@@ -8,6 +8,7 @@ from gbray.core import environment, signals
 
 if TYPE_CHECKING:
     from gbray.models.model import Model
+    from gbray.report.comparing.summary import ModelComparison
     from gbray.report.summary import Evaluation, Summary
 
 
@@ -59,3 +60,24 @@ def evaluate(
 
     document = read_document(None, overrides, settings | {"data": data})
     return evaluate_model(load(model), document, os.fspath(out) if out else None)
+
+
+def compare(
+    model_a: str | os.PathLike[str],
+    model_b: str | os.PathLike[str],
+    data: str | os.PathLike[str] | dict[str, Any],
+    *overrides: str,
+    out: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> "ModelComparison":
+    """Test two frozen models on the patients that neither has learned from. Each difference is B minus A.
+
+    >>> gbray.compare("lesions@champion", "lesions@candidate", "new-patients/manifest.csv").difference["map50"]
+    """
+    environment.limit_spinning()
+    from gbray.report.comparing.command import compare_models
+    from gbray.study.config.document import read_document
+
+    document = read_document(None, overrides, settings | {"data": data})
+    references = os.fspath(model_a), os.fspath(model_b)
+    return compare_models(load(model_a), load(model_b), references, document, os.fspath(out) if out else None)

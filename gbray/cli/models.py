@@ -16,6 +16,7 @@ from gbray.core.errors import InputError
 commands = typer.Typer()
 
 ModelName = Annotated[str, typer.Argument(help="A folder, a registered name, name@alias or name/3.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[key=value]...")]
 
 
 @commands.command()
@@ -68,7 +69,7 @@ def predict(
 def evaluate(
     model: ModelName,
     data: str,
-    overrides: Annotated[list[str] | None, typer.Argument(metavar="[key=value]...")] = None,
+    overrides: Overrides = None,
     out: Out = None,
 ) -> None:
     """Test a frozen model on another site's data."""
@@ -81,6 +82,16 @@ def evaluate(
         print()
         print_table(summary.site_table())
     print("", *summary.about_figures, *summary.notes, summary.verdict, f"Report: {summary.out}/report.html", sep="\n")
+
+
+@commands.command()
+def compare(model_a: ModelName, model_b: ModelName, data: str, overrides: Overrides = None, out: Out = None) -> None:
+    """Test two models on the patients that neither has learned from, and say whether one is better."""
+    summary = gbray.compare(model_a, model_b, data, *overrides or (), out=out)
+    print(*summary.titles, "", sep="\n")
+    print_table(summary.table())
+    print("", *summary.notes, summary.disagreements.in_words(summary.images), summary.verdict, sep="\n")
+    print(f"Report: {summary.out}/report.html")
 
 
 @commands.command()

@@ -1,4 +1,4 @@
-"""Paired comparisons of arms. docs/statistics.md has the formulas."""
+"""Paired comparisons of arms, and of two trained models. docs/statistics.md has the formulas."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import brentq
 
+from gbray.evaluation import Metrics
 from gbray.evaluation.intervals import ALPHA, Noise, Resampling
 from gbray.evaluation.metrics import describe
 
@@ -33,6 +34,29 @@ class Comparison:
     """For the arm as a recipe. One seed never gives a clear difference, since the next might reverse it."""
     these_models: Finding
     """What the interval says. It departs from `outcome` only with one seed, and then holds for those models alone."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The second model's figure minus the first's, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    finding: Finding
+    """Of the second model."""
+
+
+def paired_differences(resampling: Resampling, first: Metrics, second: Metrics) -> dict[str, Difference]:
+    """Of two trained models, in each metric that both have under `resampling.weights`. Each interval stands alone."""
+    differences = {}
+    for metric in (metric for metric in first if metric in second):
+        models = {"first": {0: first[metric]}, "second": {0: second[metric]}}
+        limit = 1.0 if describe(metric).unit == "share" else np.inf
+        for one in compare(resampling, metric, models, reference="first", training_share=None):
+            low, high = min(max(one.low, -limit), one.difference), max(min(one.high, limit), one.difference)
+            differences[metric] = Difference(one.difference, low, high, one.these_models)
+    return differences
 
 
 def compare(

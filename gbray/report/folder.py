@@ -15,7 +15,7 @@ from gbray.core.errors import InputError
 from gbray.core.hashing import hash_values
 from gbray.core.storage.swap import digest, digest_of, recover, swap
 
-Kind = Literal["study", "evaluation", "check", "failure"]
+Kind = Literal["study", "evaluation", "comparison", "check", "failure"]
 """A failure is what a command that gave no result says about the cause."""
 
 EARLIER = "earlier"
@@ -23,9 +23,11 @@ _RECORD = ".gbray-result.json"
 _SUMMARY = "summary.json"
 _TESTED = (_SUMMARY, "report.html", "metrics.csv", "confusion.csv", "curves.csv", "predictions.csv", "audit.csv")
 _TABLES = ("split.csv", "arms.csv", "seeds.csv", "trials.csv", "comparisons.csv")
+_PAIRED = ("disagreements.csv", "predictions-a.csv", "predictions-b.csv")
 USUAL_FILES: dict[Kind, tuple[str, ...]] = {
     "study": (*_TESTED, *_TABLES, "model-card.md", "model/model.json", "model/weights.safetensors"),
     "evaluation": (*_TESTED, "left-out.csv"),
+    "comparison": (_SUMMARY, "report.html", "metrics.csv", "audit.csv", "left-out.csv", *_PAIRED),
     "check": ("audit.csv", "contact-sheet.png"),
     "failure": ("problems.csv", "failures.txt"),
 }

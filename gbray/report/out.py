@@ -23,17 +23,17 @@ def check_study_out(out: str, source: Source) -> None:
         folder.check_names_are_free(out, USUAL_FILES["study"])
 
 
-def check_evaluation_out(out: str, source: Source) -> None:
+def check_evaluation_out(out: str, source: Source, kind: Kind = "evaluation") -> None:
     with _usable(out, source):
         if folder.kind_in(out) == "study":
             raise InputError("--out holds a study's results, which this would overwrite. Choose another folder.")
-        folder.check_names_are_free(out, USUAL_FILES["evaluation"])
+        folder.check_names_are_free(out, USUAL_FILES[kind])
 
 
 def place_for_check(out: str, source: Source) -> str:
-    """An audit does not take the place of a study or an evaluation."""
+    """An audit does not take the place of a study, an evaluation or a comparison."""
     with _usable(out, source):
-        place = f"{out}/{_CHECK}" if folder.kind_in(out) in ("study", "evaluation") else out
+        place = f"{out}/{_CHECK}" if folder.kind_in(out) in ("study", "evaluation", "comparison") else out
         folder.check_names_are_free(place, USUAL_FILES["check"])
     return place
 
@@ -43,9 +43,9 @@ def write_result(out: str, kind: Kind, files: Mapping[str, bytes], key: str = ""
     _forget_failures(out)
 
 
-def write_evaluation(out: str, files: Mapping[str, bytes]) -> None:
+def write_evaluation(out: str, files: Mapping[str, bytes], kind: Kind = "evaluation") -> None:
     with writing_to(out):
-        write_result(out, "evaluation", files, key=files["summary.json"].decode())
+        write_result(out, kind, files, key=files["summary.json"].decode())
 
 
 def write_failure(out: str, name: str, content: bytes) -> str:

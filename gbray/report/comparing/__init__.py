@@ -1,0 +1,1 @@
+"""`gbray compare`: two frozen models on the same patients."""
