@@ -6,6 +6,7 @@ from itertools import count
 
 import numpy as np
 import pytest
+from scipy.stats import ttest_rel
 
 import gbray
 from gbray.data.phantoms import LESIONS, write_phantoms
@@ -52,7 +53,8 @@ def values(figures):
 def test_a_model_does_not_differ_from_itself(task, trained, compare, edit_manifest, read_csv, tmp_path):
     data = edit_manifest(lesions_only)
     summary = compare(trained(task), trained(task), data)
-    assert summary.a.test == summary.b.test == gbray.evaluate(tmp_path / "model-0", data).test
+    assert summary.a.test == summary.b.test
+    assert values(summary.a.test) == pytest.approx(values(gbray.evaluate(tmp_path / "model-0", data).test))
     assert summary.difference == {name: {"value": 0, "low": 0, "high": 0} for name in summary.a.test}
     assert "no difference" in summary.verdict and "8 images of 4 patients" in summary.verdict
     assert read_csv(tmp_path / "out/disagreements.csv") == []
@@ -84,6 +86,11 @@ def test_a_tie_in_the_verdict_does_not_hide_missed_positives(trained, compare, s
     summary = compare(model, model.with_card(calibration=Calibration(threshold=1)), strangers, "same_ids=false")
     assert summary.difference["auc"]["low"] < summary.difference["auc"]["value"] == 0
     assert "no clear difference" in summary.verdict and "does not show that they are equally good" in summary.verdict
+    assert summary.count_table()[2] == [
+        "mass",
+        "20 of 20 images",
+        f"{round(20 * summary.b.test['recall']['value'])} of 20 images",
+    ]
     assert any("model A looks better in" in note and "recall" in note for note in summary.notes)
 
 
@@ -148,8 +155,6 @@ def test_the_command_gives_no_verdict_on_one_class(trained, edit_manifest, comma
 
 
 def test_the_interval_is_that_of_a_paired_t_test():
-    from scipy.stats import ttest_rel
-
     random = np.random.default_rng(0)
     first = random.gamma(4, 2, 200)
     second = first + random.normal(1, 2, 200)

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -27,7 +28,7 @@ class Bands:
     @property
     def names(self) -> list[str]:
         edges = [f"{edge.normalize():f}" for edge in self.edges]
-        between = [f"{low} to under {high}" for low, high in zip(edges, edges[1:], strict=False)]
+        between = [f"{low} to under {high}" for low, high in pairwise(edges)]
         return [f"under {edges[0]}", *between, f"{edges[-1]} or more"]
 
     def name_of(self, number: float) -> str:

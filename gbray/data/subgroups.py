@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -111,7 +111,7 @@ def _numbers_to_band(cells: Iterable[str]) -> dict[str, float]:
     return numbers if len(set(numbers.values())) > _MOST_UNBANDED_NUMBERS else {}
 
 
-def _usual_spellings(cells: Sequence[str]) -> Mapping[str, str]:
+def _usual_spellings(cells: Sequence[str]) -> dict[str, str]:
     """Cells that differ only in case, spacing or trailing zeros take their commonest form."""
     counts = Counter(cells)
     usual = {_sorting_key(cell): cell for cell in sorted(counts, key=lambda cell: (counts[cell], cell))}

@@ -54,9 +54,8 @@ class Disagreements:
         sentences = [f"The models disagree on {self.images} of {_counted(tested, 'image')}."]
         if self.other_place < self.images:
             neither = f", and neither on {self.neither_right}" if self.neither_right else ""
-            sentences.append(
-                f"Of those, only A names the right class on {self.only_a_right}, only B on {self.only_b_right}{neither}."
-            )
+            alone = f"only A names the right class on {self.only_a_right}, only B on {self.only_b_right}"
+            sentences.append(f"Of those, {alone}{neither}.")
         if self.other_place:
             sentences.append(
                 f"On {self.other_place} they name the same class, but their marks overlap with a Dice below "
@@ -151,6 +150,16 @@ class ModelComparison:
             rows.append([name, *own, _signed(gap), reading])
         return rows
 
+    def count_table(self) -> list[list[str]]:
+        """For each true class at each level, how many each model names so."""
+        rows = [["true class", "model A", "model B"]]
+        for level, ours in self.a.confusion.items():
+            for label, called in ours.items():
+                if total := sum(called.values()):
+                    right = called[label], self.b.confusion[level][label][label]
+                    rows.append([label, *(f"{count} of {_counted(total, level)}" for count in right)])
+        return rows
+
     def own_table(self) -> list[list[str]]:
         """With the metrics that only one model has."""
         names = dict.fromkeys([*self.a.test, *self.b.test])
@@ -169,7 +178,7 @@ class ModelComparison:
 
 
 def _signed(figure: dict[str, float], title: str = "") -> str:
-    return f"{figure['value']:+.3f} ({title}{figure['low']:+.3f} to {figure['high']:+.3f})"
+    return f"{figure['value']:+z.3f} ({title}{figure['low']:+.3f} to {figure['high']:+.3f})"
 
 
 def _counted(count: int, noun: str) -> str:
