@@ -1,5 +1,6 @@
 """`subgroups`: which images belong together by a column of the manifest, and which groups may leave `--out`."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -54,7 +55,7 @@ def find_groups(dataset: Dataset, heading: str, tested: Sequence[int]) -> Groups
     """Bands from the lowest up, then any other values, then the blanks. Only groups with a tested image are listed."""
     cells = [_cell(sample, heading) for sample in dataset.samples]
     names = _usual_spellings(cells)
-    order = sorted(set(names.values()), key=lambda name: (name == BLANK, _sorting_key(name)))
+    order = sorted(set(names.values()), key=_place)
     if numbers := _numbers_to_band(cells):
         bands = _choose_bands(dataset, [numbers.get(cell) for cell in cells], tested)
         names |= {cell: bands.name_of(number) for cell, number in numbers.items()}
@@ -97,7 +98,7 @@ def _check_cells(heading: str, cells: set[str]) -> None:
             f"subgroups: the column '{heading}' seems to hold ids or dates, by its heading or its long numbers. "
             "If they are measurements, name the column after what it measures, or give them in a larger unit."
         )
-    kinds = len({_sorting_key(cell) for cell in cells if cell not in numbers})
+    kinds = len({_meaning(cell) for cell in cells if cell not in numbers})
     if kinds > _MOST_GROUPS:
         raise InputError(
             f"subgroups: the column '{heading}' holds {kinds} different texts, as ids, dates and notes do. "
@@ -114,13 +115,19 @@ def _numbers_to_band(cells: Iterable[str]) -> dict[str, float]:
 def _usual_spellings(cells: Sequence[str]) -> dict[str, str]:
     """Cells that differ only in case, spacing or trailing zeros take their commonest form."""
     counts = Counter(cells)
-    usual = {_sorting_key(cell): cell for cell in sorted(counts, key=lambda cell: (counts[cell], cell))}
-    return {cell: usual[_sorting_key(cell)] or BLANK for cell in counts}
+    usual = {_meaning(cell): cell for cell in sorted(counts, key=lambda cell: (counts[cell], cell))}
+    return {cell: usual[_meaning(cell)] or BLANK for cell in counts}
 
 
-def _sorting_key(cell: str) -> tuple[bool, float, str]:
+def _meaning(cell: str) -> float | str:
     number = plain_number(cell)
-    return (True, 0, folded(cell)) if number is None else (False, number, "")
+    return folded(cell) if number is None else number
+
+
+def _place(name: str) -> tuple[bool, float, str]:
+    """Grade 4a comes between 3 and 5."""
+    leading = re.match(r"-?[0-9]+", name)
+    return name == BLANK, float(leading[0]) if leading else math.inf, folded(name)
 
 
 def _choose_bands(dataset: Dataset, numbers: Sequence[float | None], tested: Sequence[int]) -> Bands:

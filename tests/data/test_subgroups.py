@@ -71,7 +71,7 @@ def test_numbers_get_round_bands_and_text_and_blanks_their_own_groups():
 
 
 def test_grades_are_not_cut():
-    assert sizes(["10", "2", "2.0", "2", "4a", "4A", "4a"]) == [("2", 3), ("10", 1), ("4a", 3)]
+    assert sizes(["10", "2", "2.0", "2", "4a", "4A", "4a"]) == [("2", 3), ("4a", 3), ("10", 1)]
 
 
 @pytest.mark.parametrize("seed", range(20))

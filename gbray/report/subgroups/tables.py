@@ -7,15 +7,17 @@ from gbray.data.subgroups import FEWEST_PATIENTS
 from gbray.data.tables import to_csv
 from gbray.evaluation.metrics import describe
 from gbray.report.subgroups.record import Group, Subgroups, shareable
-from gbray.report.summary import show
+from gbray.report.summary import Figures, show
 
 SUBGROUPS_FILE = "subgroups.csv"
 
 _BESIDE_THE_METRIC = ("recall", "specificity", "surface_dice")
+_WITH_MORE_CLASSES = ("accuracy", "positive_recall")
+"""Recall and specificity are then means over the classes, and groups differ in which classes they have."""
 _ENDS = ("value", "low", "high")
 _CAUTION = (
     "The groups are not tested against each other. A small group's figures vary widely by chance, and they depend "
-    "on its mix of cases, so read the intervals and the counts."
+    "on its mix of cases, so read the intervals and the counts. A mean over classes counts those that the group has."
 )
 _WITHHELD = (
     "Some groups are shown only in the results folder, as their figures could tell of fewer than "
@@ -30,11 +32,12 @@ class Section:
     sentences: list[str]
 
 
-def subgroup_section(subgroups: Subgroups, metric: str, private: bool) -> Section:
-    """Only a `private` one shows the groups that cannot hide a patient."""
+def subgroup_section(subgroups: Subgroups, overall: Figures, metric: str, private: bool) -> Section:
+    """`overall` is of all groups together. Only a `private` section shows those that cannot hide a patient."""
     shown = subgroups if private else shareable(subgroups)
     groups = [group for own in shown.values() for group in own.values()]
-    names = [metric, *(name for name in _BESIDE_THE_METRIC if any(name in group.test for group in groups))]
+    beside = _WITH_MORE_CLASSES if "positive_recall" in overall else _BESIDE_THE_METRIC
+    names = [metric, *(name for name in beside if name in overall)]
     sentences = []
     if groups:
         meanings = "; ".join(f"{name}: {describe(name).words}" for name in names)
