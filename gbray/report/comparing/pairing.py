@@ -90,10 +90,9 @@ def read_for_both(a: Model, b: Model, options: EvaluateOptions) -> Readings:
 
 def answer_both(a: Model, b: Model, readings: Readings) -> tuple[Side, Side]:
     """Both are scored with A's positive class and rule for patients, so that a figure means one thing."""
-    rules = {"positive": a.card.classes.positive, "patient_rule": a.card.classes.patient_rule}
 
     def side(title: str, model: Model, dataset: Dataset) -> Side:
-        scoring = model.task.scoring(model.card.classes.model_copy(update=rules))
+        scoring = model.task.scoring(a.card.classes.model_copy(update={"names": model.card.classes.names}))
         with _naming(title):
             cases = predict_cases(model, dataset, readings.tested)
         return Side(model, scoring, dataset, {case.index: case for case in cases})

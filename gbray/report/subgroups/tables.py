@@ -11,9 +11,13 @@ from gbray.report.summary import Figures, show
 
 SUBGROUPS_FILE = "subgroups.csv"
 
-_BESIDE_THE_METRIC = ("recall", "specificity", "surface_dice")
-_WITH_MORE_CLASSES = ("accuracy", "positive_recall")
-"""Recall and specificity are then means over the classes, and groups differ in which classes they have."""
+_BESIDE_THE_METRIC = (
+    ("sensitivity", "positive_specificity"),
+    ("positive_recall", "accuracy"),
+    ("recall", "specificity"),
+    ("surface_dice",),
+)
+"""The first that a model has is shown. Its recall may count boxes, or be a mean over classes that a group lacks."""
 _ENDS = ("value", "low", "high")
 _CAUTION = (
     "The groups are not tested against each other. A small group's figures vary widely by chance, and they depend "
@@ -36,7 +40,7 @@ def subgroup_section(subgroups: Subgroups, overall: Figures, metric: str, privat
     """`overall` is of all groups together. Only a `private` section shows those that cannot hide a patient."""
     shown = subgroups if private else shareable(subgroups)
     groups = [group for own in shown.values() for group in own.values()]
-    beside = _WITH_MORE_CLASSES if "positive_recall" in overall else _BESIDE_THE_METRIC
+    beside = next((names for names in _BESIDE_THE_METRIC if names[0] in overall), ())
     names = [metric, *(name for name in beside if name in overall)]
     sentences = []
     if groups:
