@@ -12,14 +12,15 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from benchmarks.common import parse_arguments
-from gbray.evaluation import Metrics, mean_of_defined, mean_over_folds, plain
+from gbray.evaluation import Metrics, mean_of_defined, mean_over_folds, plain, weighted_mean
 from gbray.evaluation.classification import Calls, auc, by_any_image, classification_metrics
-from gbray.evaluation.comparisons import compare
+from gbray.evaluation.comparisons import compare, paired_differences
 from gbray.evaluation.detection import Matches, ranking_metrics, threshold_metrics
 from gbray.evaluation.intervals import Resampling
 
 SEED = 7
 SIZES = (50, 200)
+PAIR_SIZES = (20, *SIZES)
 PREVALENCE = 0.3
 POPULATION = 200_000
 COVERAGE, FALSE_ALARMS, POWER = (0.92, 0.98), 0.07, 0.8
@@ -227,6 +228,66 @@ def comparisons(design: str, size: int, runs: int, rivals: int = 1, area: float 
     return max(alarms), rate["better", max(SEED_COUNTS)]
 
 
+def two_classifiers(
+    likeness: float, areas: tuple[float, float], random: Random, owner: np.ndarray, ill: np.ndarray
+) -> Measure:
+    """Their noise correlates by `likeness`, so they tend to err on the same images."""
+    shared, models = correlated(random, owner), []
+    for area in areas:
+        noise = likeness**0.5 * shared + (1 - likeness) ** 0.5 * correlated(random, owner)
+        models.append(calls_of(ill, 2**0.5 * ndtri(area) * (ill - 0.5) + noise))
+
+    def measure(weights: np.ndarray) -> list[Metrics]:
+        called = [classification_metrics(calls, 1, weights) for calls in models]
+        return [
+            {"auc": auc(calls, 1, weights), "accuracy": own["accuracy"], "recall": own["recall"]}
+            for calls, own in zip(models, called, strict=True)
+        ]
+
+    return measure
+
+
+def two_detectors(random: Random, owner: np.ndarray, ill: np.ndarray) -> Measure:
+    models = [detector(random, owner, ill) for _ in range(2)]
+    return lambda weights: [{"map50": measure(weights)[0]["map50"]} for measure in models]
+
+
+def two_segmenters(random: Random, owner: np.ndarray, ill: np.ndarray) -> Measure:
+    """An ill patient's images have a region. Its Dice is mostly near 0.8, and 0 where a model misses it."""
+    shared = correlated(random, owner)
+    eases = [(shared + correlated(random, owner)) / 2**0.5 for _ in range(2)]
+    dices = [np.where(ill, expit(1.5 + 0.7 * ease) * (ease > -1.5), np.nan) for ease in eases]
+    return lambda weights: [{"dice": weighted_mean(own, weights)} for own in dices]
+
+
+def verdicts(name: str, scenario: Scenario, runs: int, wanted: tuple[str, ...] = ("better", "worse")) -> list[float]:
+    """Prints a row for each metric: how often `gbray compare` gives a `wanted` finding, of the runs that have one."""
+    random, found = np.random.default_rng([SEED, *name.encode()]), defaultdict(list)
+    for size in PAIR_SIZES:
+        for _ in range(runs):
+            owner, ill = cohort(random, size)
+            resampling = resample(owner, ill)
+            first, second = scenario(random, owner, ill)(resampling.weights)
+            for metric, difference in paired_differences(resampling, first, second).items():
+                found[metric, size].append(difference.finding in wanted)
+    for metric in dict.fromkeys(metric for metric, _ in found):
+        row(name, metric, *(f"{np.mean(found[metric, size]):.1%}" for size in PAIR_SIZES))
+    return [float(np.mean(own)) for own in found.values()]
+
+
+def false_verdicts(runs: int) -> float:
+    """Prints the table for `gbray compare`. Returns the highest rate among equally good models."""
+    row("Two models", "Metric", *(f"{size} patients" for size in PAIR_SIZES))
+    rates = [
+        *verdicts("Both AUC 0.85, errors correlate by 0.5", partial(two_classifiers, 0.5, (0.85, 0.85)), runs),
+        *verdicts("Both AUC 0.95, errors correlate by 0.9", partial(two_classifiers, 0.9, (0.95, 0.95)), runs),
+        *verdicts("Equally good detectors", two_detectors, runs),
+        *verdicts("Equally good segmenters", two_segmenters, runs),
+    ]
+    verdicts("AUC 0.80 and 0.90", partial(two_classifiers, 0.5, (0.8, 0.9)), runs, wanted=("better",))
+    return max(rates)
+
+
 def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
@@ -256,7 +317,10 @@ def main() -> bool:
     weak = [comparisons(design, SIZES[0], runs, area=0.55)[0] for design in DESIGNS]
     alarms = max(many, *weak, *(alarm for alarm, _ in rates.values()))
     power = min(rates[design, SIZES[-1]][1] for design in DESIGNS)
+    print("\nHow often gbray compare calls one model better.")
+    wrong = false_verdicts(runs)
     checks = {
+        f"Most false verdicts {wrong:.1%}, target {FALSE_ALARMS:.0%}": wrong <= FALSE_ALARMS + slack,
         f"Lowest coverage {min(covered):.1%}, target {COVERAGE[0]:.0%}": min(covered) >= COVERAGE[0] - slack,
         f"Highest coverage {max(covered):.1%}, target {COVERAGE[1]:.0%}": max(covered) <= COVERAGE[1] + slack,
         f"Most false alarms {alarms:.1%}, target {FALSE_ALARMS:.0%}": alarms <= FALSE_ALARMS + slack,
