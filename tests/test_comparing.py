@@ -9,13 +9,20 @@ import pytest
 from scipy.stats import ttest_rel
 
 import gbray
+from gbray.data.dataset import Dataset, Sample
 from gbray.data.phantoms import LESIONS, write_phantoms
 from gbray.data.pixels.crop import Margins
+from gbray.data.pixels.viewport import Viewport
 from gbray.evaluation import weighted_mean
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.comparisons import paired_differences
 from gbray.evaluation.intervals import Resampling
+from gbray.report.comparing.disagreements import count_disagreements, find_disagreements
+from gbray.report.comparing.pairing import Side
 from gbray.report.folder import write_result
+from gbray.report.testing import Case
+from gbray.tasks.classes import Classes
+from gbray.tasks.outputs import Boxes
 
 
 @pytest.fixture
@@ -152,6 +159,20 @@ def test_the_command_gives_no_verdict_on_one_class(trained, edit_manifest, comma
     done = command("gbray", "compare", *models, data["path"], root, "--out", tmp_path / "out")
     assert done.returncode == 0, done.stderr
     assert "There is no verdict" in done.stdout and "B minus A" in done.stdout and "phantom" not in done.stdout
+
+
+def test_boxes_disagree_by_their_place_on_the_source_image():
+    def side(left, starts):
+        viewport = Viewport((100, 100), (left, 0, 100, 100))
+        samples = tuple(Sample(str(number), "p", "mass", "", b"", viewport=viewport) for number in range(len(starts)))
+        classes = Classes(names=("mass",), positive="mass", negative="clear")
+        outputs = [Boxes(classes, np.array([[x, 10, x + 20, 30, 0.9, 0]])) for x in starts]
+        cases = {index: Case(index, output, output, None) for index, output in enumerate(outputs)}
+        return Side(None, None, Dataset(samples, True), cases)
+
+    (found,) = find_disagreements(side(0, [40, 40]), side(15, [25, 40]))
+    assert (found.index, found.overlap, found.right) == (1, 0.25, "both")
+    assert "On 1 they name the same class" in count_disagreements([found]).in_words(2)
 
 
 def test_the_interval_is_that_of_a_paired_t_test():
