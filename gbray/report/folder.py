@@ -21,9 +21,9 @@ Kind = Literal["study", "evaluation", "comparison", "check", "failure"]
 EARLIER = "earlier"
 _RECORD = ".gbray-result.json"
 _SUMMARY = "summary.json"
+_PAIRED = ("disagreements.csv", "predictions-a.csv", "predictions-b.csv")
 _TESTED = (_SUMMARY, "report.html", "metrics.csv", "confusion.csv", "curves.csv", "predictions.csv", "audit.csv")
 _TABLES = ("split.csv", "arms.csv", "seeds.csv", "trials.csv", "comparisons.csv")
-_PAIRED = ("disagreements.csv", "predictions-a.csv", "predictions-b.csv")
 USUAL_FILES: dict[Kind, tuple[str, ...]] = {
     "study": (*_TESTED, *_TABLES, "model-card.md", "model/model.json", "model/weights.safetensors"),
     "evaluation": (*_TESTED, "left-out.csv"),
