@@ -12,7 +12,7 @@ import typer
 
 import gbray
 from gbray.cli import check, models, store
-from gbray.cli.common import Out, print_table
+from gbray.cli.common import Out, print_subgroups, print_table
 from gbray.core import environment, signals
 from gbray.core.errors import InputError, StudyFailedError
 
@@ -74,6 +74,7 @@ def _show(summary: "Summary", image: str, mask: str) -> None:
         print_table(summary.ensemble.table(summary.metric))
     print("\nTest figures:" if summary.ensemble else "\nEach arm's test figures, as means over its seeds:")
     print_table(summary.table())
+    print_subgroups(summary)
     name, version = shlex.quote(summary.name), summary.model_uri.rpartition("/")[2]
     stages = ", ".join(f"{count} {what}" for what, count in summary.stages.items())
     print("", *summary.about_figures, *summary.sentences, *summary.notes, sep="\n")

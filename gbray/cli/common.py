@@ -2,9 +2,12 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from gbray.report.summary import Tested
 
 Out = Annotated[str | None, typer.Option(metavar="DIR", help="The folder or s3:// prefix for the results.")]
 
@@ -20,3 +23,15 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         table.add_row(*row)
     # Wider than any table, which then wraps rather than loses digits.
     Console(markup=False, emoji=False, highlight=False, width=400).print(table)
+
+
+def print_subgroups(summary: "Tested") -> None:
+    """Without the groups that must stay in `--out`, as the terminal may be a shared log."""
+    from gbray.report.subgroups.tables import subgroup_section
+
+    section = subgroup_section(summary.subgroups, summary.test, summary.metric, private=False)
+    for table in section.tables:
+        print()
+        print_table(table)
+    for sentence in section.sentences:
+        print(sentence)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import gbray
-from gbray.cli.common import Out, print_table
+from gbray.cli.common import Out, print_subgroups, print_table
 from gbray.core import signals, storage
 from gbray.core.errors import InputError
 
@@ -81,6 +81,7 @@ def evaluate(
     if summary.sites:
         print()
         print_table(summary.site_table())
+    print_subgroups(summary)
     print("", *summary.about_figures, *summary.notes, summary.verdict, f"Report: {summary.out}/report.html", sep="\n")
 
 

@@ -80,6 +80,7 @@ class Resampling:
         # A mean over three classes or more is as uncertain as the rarest makes it.
         decisive = positive if negative or len(sizes) <= 2 else min(sorted(sizes), key=sizes.__getitem__)
         self._positives, self._others = _cases_and_controls({(owner, label == decisive) for owner, label in seen})
+        self._named_positives = max(sizes[positive], 1)
         sides = {(owner, label != negative if negative else label == decisive) for owner, label in seen}
         self._counts = {"": _cases_and_controls(sides)}
         for name, own in (present or {}).items():
@@ -95,6 +96,7 @@ class Resampling:
             # The limit of Newcombe's variance as the AUC nears 1.
             "pairs of those": 4 * self._positives * self._others / (self._positives + self._others),
             "positives": self._positives,
+            "named positives": self._named_positives,
             "others": self._others,
             # An error costs F1 half of what it costs recall.
             "cases and calls": 2 * cases,

@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Denominator = Literal["patients", "cases", "controls", "cases and calls", "positives", "others", "pairs of those"]
-"""A detector's cases have any lesion, and its positives one of the positive class. Elsewhere they are the same."""
+Denominator = Literal[
+    "patients", "cases", "controls", "cases and calls", "positives", "named positives", "others", "pairs of those"
+]
+"""A detector's cases have any lesion, and its positives one of the positive class. Elsewhere they are the same.
+
+With three classes or more both are of the rarest class, and only the named positives are of the positive one.
+"""
 
 PREFIXES = {"image": "", "clip": "clip_", "patient": "patient_"}
 """Of a metric's name, by the level at which it counts."""
@@ -24,7 +29,7 @@ _METRICS = {
     "accuracy": Metric("share of calls that are right", "patients"),
     "precision": Metric("share of findings that are right", "cases"),
     "recall": Metric("share of true findings that are found and named right", "cases"),
-    "positive_recall": Metric("recall of the positive class alone", "cases"),
+    "positive_recall": Metric("recall of the positive class alone", "named positives"),
     "specificity": Metric("share of negatives that are called so", "controls"),
     "sensitivity": Metric("share of positives that are called so", "positives"),
     "positive_specificity": Metric("share of the others that are not called positive", "others"),

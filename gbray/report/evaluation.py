@@ -22,6 +22,7 @@ from gbray.report.external import (
 from gbray.report.files import count_table, shared_plots, shared_tables
 from gbray.report.out import check_evaluation_out, naming_problems, write_evaluation
 from gbray.report.page import figure_files, render
+from gbray.report.subgroups.measuring import measure_subgroups
 from gbray.report.summary import Evaluation
 from gbray.report.testing import Case, Scorer, unfamiliar_share
 
@@ -56,8 +57,10 @@ def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
         sites=scorer.by_site(cases),
         remarks=scorer.remarks,
         unit=scorer.scoring.unit(dataset.samples),
+        readings=scorer.readings(cases),
         size_errors=scorer.size_errors(cases),
         region=scorer.regions(cases) if model.region_model else None,
+        subgroups=measure_subgroups(scorer, cases, options.subgroups),
         images=len(tested),
         left_out=len(seen),
     )

@@ -9,6 +9,7 @@ from gbray.data.splits import Split
 from gbray.data.tables import to_csv
 from gbray.evaluation.charts import Chart
 from gbray.report.plots import charts_plot, confusion_plot, sizes_plot
+from gbray.report.subgroups.tables import subgroup_files
 from gbray.report.summary import Tested, figure_table
 
 
@@ -38,7 +39,7 @@ def shared_tables(summary: Tested, charts: Sequence[Chart]) -> dict[str, bytes]:
         "metrics.csv": to_csv(*figure_table("site", by_site)),
         "confusion.csv": to_csv(["level", "true", "predicted", "count"], confusion),
         "curves.csv": to_csv(["chart", "line", "x", "y"], points),
-    }
+    } | subgroup_files(summary.subgroups)
 
 
 def split_table(dataset: Dataset, splits: Sequence[Split]) -> list[list[str]]:

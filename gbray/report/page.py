@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from gbray.evaluation.metrics import describe
 from gbray.report.fonts import make_legible
+from gbray.report.subgroups.tables import subgroup_section
 from gbray.report.summary import percent, show
 
 _DPI = 200
@@ -35,7 +36,7 @@ def render(template: str, files: Mapping[str, bytes], private: bool, **content: 
         loader=jinja2.PackageLoader("gbray.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     pages.filters |= {"interval": show, "percent": percent, "png": _as_data_url}
-    pages.globals |= {"files": files, "private": private, "describe": describe}
+    pages.globals |= {"files": files, "private": private, "describe": describe, "subgroup_section": subgroup_section}
     return pages.get_template(template).render(content).encode(errors="replace").decode()  # Names need not be UTF-8.
 
 

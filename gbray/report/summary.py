@@ -12,6 +12,7 @@ from gbray.models.folder import OwnTest
 from gbray.report.ensemble import EnsembleRecord
 from gbray.report.learning_curve import LearningCurve
 from gbray.report.regions import RegionRecord
+from gbray.report.subgroups.record import Subgroups
 from gbray.tasks.readings import Reading, counted
 from gbray.tasks.scoring import Confusion
 
@@ -91,6 +92,8 @@ class Tested:
     size_errors: list[SizeError] = field(default_factory=list, kw_only=True)
     region: RegionRecord | None = field(default=None, kw_only=True)
     """If the model finds its own region of interest."""
+    subgroups: Subgroups = field(default_factory=dict, kw_only=True)
+    """With the groups that must stay in `--out`."""
 
     @property
     def verdict(self) -> str:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gbray.data.columns import other_cells, other_headings
 from gbray.data.dataset import Dataset, Sample
 from gbray.data.tables import to_csv
 from gbray.evaluation import Metrics, mean_over_folds, weighted_mean
@@ -149,6 +150,7 @@ class Scorer:
         probabilities = [f"p_{name}" for name in self.scoring.classes.names]
         (findings,) = self.scoring.output.details or ("detections",)
         header = ["image", "patient", *extra, "label", "prediction", *probabilities, findings, "unfamiliar", "site"]
+        header += other_headings(self.dataset, header)
         return to_csv(header, [row for values, cases in groups for row in self._rows(values, cases)])
 
     def _rows(self, values: Sequence[object], cases: Sequence[Case]) -> Iterator[list[object]]:
@@ -159,7 +161,16 @@ class Scorer:
             said = [output.label, *map(output.probabilities.get, self.scoring.classes.names), found]
             flag = "" if case.unfamiliar is None else int(case.unfamiliar)
             patient = sample.patient if self.dataset.has_patients else ""
-            yield [sample.name, patient, *values, sample.label, *said, flag, sample.site]
+            yield [
+                sample.name,
+                patient,
+                *values,
+                sample.label,
+                *said,
+                flag,
+                sample.site,
+                *other_cells(self.dataset, sample),
+            ]
 
     def _measure(self, cases: Sequence[Case]) -> Metrics:
         """One seed's calls are pooled. Its folds' scores do not compare, so each fold is ranked on its own."""

@@ -18,6 +18,7 @@ from gbray.data.formats.annotations.yolo import is_yolo
 from gbray.data.pixels.images import encode_png
 from gbray.data.source import Source
 from gbray.data.splits import Split, SplitOptions, Splitter
+from gbray.data.subgroups import check_subgroups
 from gbray.models.tasks import TASKS
 from gbray.report.out import place_for_check, write_result, writing_to
 from gbray.study.config.document import read_document
@@ -63,6 +64,9 @@ def check_data(data: str, overrides: Sequence[str], out: str | None) -> tuple[Da
 def audit_study(study: Study, dataset: Dataset, errors: list[Problem]) -> DataCheck:
     """`errors` are those of loading."""
     errors = list(errors)
+    if dataset.samples:
+        with collecting(errors):
+            check_subgroups(dataset, study.subgroups)
     # A fine-tuned model brings parameters of its own, which are not known until it is loaded.
     fresh = [one for arm in study.arms for one in study.variants(arm) if not study.trainer.origin(one).init]
     for params in fresh if dataset.samples else ():

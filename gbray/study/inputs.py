@@ -58,8 +58,9 @@ class Inputs:
     @cached_property
     def key(self) -> str:
         """The same for the same question on the same data, wherever that lies and whatever runs it."""
-        # A learning curve changes no model, so asking for one later adds it to the same study.
-        given = flatten(self.study.model_dump(mode="json", exclude={"data", "resources", "storage", "learning_curve"}))
+        # These change no model, so asking for one later adds it to the same study.
+        analyses = {"learning_curve", "subgroups"}
+        given = flatten(self.study.model_dump(mode="json", exclude={"data", "resources", "storage", *analyses}))
         # A job's files lie elsewhere after the head restarts, and their content is in `starts`.
         question = {name: without_folder(value) for name, value in given.items()}
         question |= {"workers": self.study.resources.workers, "crop": self.dataset.crop}

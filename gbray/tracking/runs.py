@@ -12,6 +12,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from gbray.core.errors import InputError
 from gbray.models.model import Model
+from gbray.report.subgroups.record import shareable
 from gbray.report.summary import Summary
 from gbray.tracking import views
 from gbray.tracking.entities import allowed, as_params, as_tags, as_text, val_name
@@ -76,7 +77,8 @@ class StudyRun:
             figures |= {f"arms/{title}/{name}": value for name, value in own.items()}
         tags = {_DESCRIPTION: views.description(summary, self.view), "winner": summary.winner.arm}
         self.client.log_batch(self.id, self._metrics(figures), tags=as_tags(tags))
-        self._log_files({"summary.json": replace(summary, out="").to_json(), "report.html": page})
+        shared = replace(summary, out="", subgroups=shareable(summary.subgroups))
+        self._log_files({"summary.json": shared.to_json(), "report.html": page})
         # A time limit can end a study before a trial has stored anything.
         self.trials.end_unfinished("dropped", "FINISHED")
         self.client.set_terminated(self.id, "FINISHED")

@@ -7,6 +7,7 @@ from gbray.data.pixels.viewport import Unit
 from gbray.evaluation.comparisons import Finding
 from gbray.evaluation.metrics import describe
 from gbray.report.summary import Figures, show
+from gbray.tasks.readings import counted
 from gbray.tasks.scoring import Confusion
 
 DIRECTION = "B minus A"
@@ -50,8 +51,8 @@ class Disagreements:
 
     def in_words(self, tested: int) -> str:
         if not self.images:
-            return f"The models disagree on none of the {_counted(tested, 'image')}."
-        sentences = [f"The models disagree on {self.images} of {_counted(tested, 'image')}."]
+            return f"The models disagree on none of the {counted(tested, 'image')}."
+        sentences = [f"The models disagree on {self.images} of {counted(tested, 'image')}."]
         if self.other_place < self.images:
             neither = f", and neither on {self.neither_right}" if self.neither_right else ""
             alone = f"only A names the right class on {self.only_a_right}, only B on {self.only_b_right}"
@@ -100,7 +101,7 @@ class ModelComparison:
 
     @property
     def verdict(self) -> str:
-        tested = _counted(self.images, "image") + (f" of {_counted(self.patients, 'patient')}" if self.patients else "")
+        tested = counted(self.images, "image") + (f" of {counted(self.patients, 'patient')}" if self.patients else "")
         if self.same_model:
             return f"A and B are the same model, so there is no difference between them. It was tested on {tested}."
         tested += " that neither has learned from"
@@ -132,7 +133,7 @@ class ModelComparison:
                 )
         if self.left_out:
             notes.append(
-                f"Left out for both models: {_counted(self.left_out, 'image')}. left-out.csv gives the reasons."
+                f"Left out for both models: {counted(self.left_out, 'image')}. left-out.csv gives the reasons."
             )
         if not self.patients:
             notes.append("The data has no patient ids. If a patient has several images, the intervals are too narrow.")
@@ -157,7 +158,7 @@ class ModelComparison:
             for label, called in ours.items():
                 if total := sum(called.values()):
                     right = called[label], self.b.confusion[level][label][label]
-                    rows.append([label, *(f"{count} of {_counted(total, level)}" for count in right)])
+                    rows.append([label, *(f"{count} of {counted(total, level)}" for count in right)])
         return rows
 
     def own_table(self) -> list[list[str]]:
@@ -179,7 +180,3 @@ class ModelComparison:
 
 def _signed(figure: dict[str, float], title: str = "") -> str:
     return f"{figure['value']:+z.3f} ({title}{figure['low']:+.3f} to {figure['high']:+.3f})"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -13,6 +13,7 @@ from gbray.core.options import Options, parse
 from gbray.data.formats.listing import FILE_SUFFIXES
 from gbray.data.source import Source
 from gbray.data.splits import SplitOptions
+from gbray.data.subgroups import Headings
 from gbray.models.tasks import TASKS, TaskName
 from gbray.runtime.resources import Resources
 from gbray.study.config.document import flatten, merge, nest
@@ -72,6 +73,8 @@ class Study(Options):
     """The classes in order, lowest first. None tells from their names, and an empty list says that they have none."""
     sensitivity: float | None = Field(None, gt=0, le=1)
     """The recall that the threshold is set for."""
+    subgroups: Headings = ()
+    """Columns of the manifest, for figures by group."""
     split: SplitOptions = SplitOptions()
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**31)], ...] = Field((0,), min_length=1)
     params: dict[str, Any] = Field(default_factory=dict)

@@ -16,6 +16,7 @@ from gbray.evaluation.familiarity import Familiarity, fit_familiarity
 from gbray.evaluation.intervals import number_patients
 from gbray.models.model import Model
 from gbray.report.ensemble import EnsembleRecord, Tried
+from gbray.report.subgroups.measuring import measure_subgroups
 from gbray.report.summary import Arm, Summary, Winner
 from gbray.report.testing import Case, Scorer, unfamiliar_share
 from gbray.study.planning.blends import Blend
@@ -102,6 +103,7 @@ class Results:
             readings=self.scorer.readings(headline),
             size_errors=self.scorer.size_errors(headline),
             region=self.scorer.regions(headline) if self.inputs.found else None,
+            subgroups=measure_subgroups(self.scorer, headline, self.study.subgroups),
             time_limit=self.study.time_limit,
             ensemble=self._ensemble(winner) if isinstance(winner, Blend) else None,
         )
