@@ -9,7 +9,8 @@ from gbray.core import environment, signals
 if TYPE_CHECKING:
     from gbray.models.model import Model
     from gbray.report.comparing.summary import ModelComparison
-    from gbray.report.summary import Evaluation, Summary
+    from gbray.report.summary.evaluation import Evaluation
+    from gbray.report.summary.study import Summary
 
 
 def run(*arguments: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, **settings: Any) -> "Summary":

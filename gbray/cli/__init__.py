@@ -17,7 +17,7 @@ from gbray.core import environment, signals
 from gbray.core.errors import InputError, StudyFailedError
 
 if TYPE_CHECKING:
-    from gbray.report.summary import Summary
+    from gbray.report.summary.study import Summary
 
 app = typer.Typer(help=gbray.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(check.commands)
@@ -77,7 +77,7 @@ def _show(summary: "Summary", image: str, mask: str) -> None:
     print_subgroups(summary)
     name, version = shlex.quote(summary.name), summary.model_uri.rpartition("/")[2]
     stages = ", ".join(f"{count} {what}" for what, count in summary.stages.items())
-    print("", *summary.about_figures, *summary.sentences, *summary.notes, sep="\n")
+    print("", *summary.key_counts, *summary.about_figures, *summary.sentences, *summary.notes, sep="\n")
     print(f"{summary.verdict}\nStages: {stages}. Report: {summary.out}/report.html\n\nNext:")
     print(f"  gbray predict {name}/{version} {image}")
     if not summary.flaws:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from gbray.report.summary import Tested
+    from gbray.report.summary.tested import Tested
 
 Out = Annotated[str | None, typer.Option(metavar="DIR", help="The folder or s3:// prefix for the results.")]
 

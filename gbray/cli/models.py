@@ -73,16 +73,14 @@ def evaluate(
     out: Out = None,
 ) -> None:
     """Test a frozen model on another site's data."""
-    from gbray.report.summary import percent, show
-
     summary = gbray.evaluate(model, data, *overrides or (), out=out)
-    rows = [[name, show(figure, "")] for name, figure in summary.test.items()]
-    print_table([["metric", "value (95% interval)"], *rows, ["unfamiliar", percent(summary.unfamiliar)]])
+    print_table(summary.table())
     if summary.sites:
         print()
         print_table(summary.site_table())
     print_subgroups(summary)
-    print("", *summary.about_figures, *summary.notes, summary.verdict, f"Report: {summary.out}/report.html", sep="\n")
+    print("", *summary.key_counts, *summary.about_figures, *summary.notes, summary.verdict, sep="\n")
+    print(f"Report: {summary.out}/report.html")
 
 
 @commands.command()

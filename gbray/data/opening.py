@@ -104,10 +104,11 @@ class Opener:
             pixels, regions = np.ascontiguousarray(viewport.cut(whole)), marking.whole_regions()
             region = np.any(list(regions.values()), 0) if regions else None
             picture = _hash(pixels)
-            # It stands for the patient where there are no ids, so it must not move with the scale or the crop.
+            # What tells patients and copies apart must not move with the crop, nor a patient with the scale.
+            uncropped = pixels if scan is whole_scan else np.ascontiguousarray(whole_scan.viewport.cut(whole))
             if not first:
-                uncropped = picture if scan is whole_scan else _hash(whole_scan.viewport.cut(whole))
-                first = hash_bytes(content) if scan.own_levels else uncropped
+                uncropped_picture = picture if scan is whole_scan else _hash(uncropped)
+                first = hash_bytes(content) if scan.own_levels else uncropped_picture
             opened.looks_like_mask = not is_clip and looks_like_mask(whole)
             if entries[0].maybe_mask and (opened.looks_like_mask or len(np.unique(pixels)) <= 2):
                 raise InputError("the picture looks like a mask of the image beside it; name it NAME_mask")
@@ -121,7 +122,7 @@ class Opener:
                 content=self.spool.add(content if keeps_file else encode_png(pixels)),
                 marks=tuple(sorted(marking.marks)),
                 masks={label: pack_region(own) for label, own in regions.items()},
-                thumbnail=thumbnail(pixels),
+                thumbnail=thumbnail(uncropped),
                 split=split,
                 site=site,
                 ties=(f"clip {first}",) if is_clip else (),

@@ -1,7 +1,7 @@
 """Stratified splits that keep each patient, and every copy of their pictures, on one side."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -101,8 +101,7 @@ class Splitter:
     def inner_folds(self, split: Split, most: int) -> list[Split]:
         """Each has the split's test set, and validates on one part of the rest. A rare class makes them fewer."""
         rest = {*split.train, *split.val}
-        groups = [group for group in self.groups if rest.issuperset(group.indices)]
-        groups = groups or [group for group in self.seen if rest.issuperset(group.indices)]
+        groups = _within(rest, self.groups) or _within(rest, self.seen)
         # Where others have marks, the images without any are a detector's negatives, which a fold can do without.
         marked = [group for group in groups if self.dataset.samples[group.indices[0]].marks]
         count = max(2, min(most, *Counter(group.stratum for group in marked or groups).values()))
@@ -205,6 +204,12 @@ class Splitter:
             totals[side] += 1
         earlier.update({patient: side for group, side in assigned.items() for patient in group.patients})
         return assigned
+
+
+def _within(indices: set[int], groups: Iterable[_Group]) -> list[_Group]:
+    """A group can lie partly outside, as an image without a region of interest may be on no side."""
+    cut = (replace(group, indices=tuple(sorted(indices.intersection(group.indices)))) for group in groups)
+    return [group for group in cut if group.indices]
 
 
 def _indices(assigned: Mapping[_Group, str]) -> dict[str, list[int]]:

@@ -1,6 +1,7 @@
 """`gbray evaluate`: a frozen model on another site's data."""
 
 from collections.abc import Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
 from gbray.core import storage
@@ -9,7 +10,6 @@ from gbray.core.options import parse
 from gbray.data.audit.findings import audit
 from gbray.data.subgroups import check_subgroups
 from gbray.models.model import Model
-from gbray.report.errors import MOST_ERRORS, show_error
 from gbray.report.external import (
     EvaluateOptions,
     fair_tests,
@@ -21,9 +21,10 @@ from gbray.report.external import (
 )
 from gbray.report.files import count_table, shared_plots, shared_tables
 from gbray.report.out import check_evaluation_out, naming_problems, write_evaluation
-from gbray.report.page import figure_files, render
+from gbray.report.pages.errors import MOST_ERRORS, show_error
+from gbray.report.pages.page import figure_files, render
 from gbray.report.subgroups.measuring import measure_subgroups
-from gbray.report.summary import Evaluation
+from gbray.report.summary.evaluation import Evaluation
 from gbray.report.testing import Case, Scorer, unfamiliar_share
 
 
@@ -63,9 +64,17 @@ def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
         subgroups=measure_subgroups(scorer, cases, options.subgroups),
         images=len(tested),
         left_out=len(seen),
+        data=_name_of(options.data.path),
+        own_test=card.test,
     )
     write_evaluation(out, _report(model, scorer, summary, cases, seen))
     return summary
+
+
+def _name_of(path: str) -> str:
+    """With its folder, as many a data set's file is just `manifest.csv`."""
+    place = PurePosixPath(storage.resolve(path))
+    return "/".join(place.parts[-2:]) if place.suffix else place.name
 
 
 def _report(

@@ -8,9 +8,10 @@ from gbray.data.dataset import Dataset, Sample
 from gbray.data.splits import Split
 from gbray.data.tables import to_csv
 from gbray.evaluation.charts import Chart
-from gbray.report.plots import charts_plot, confusion_plot, sizes_plot
+from gbray.report.pages.plots import charts_plot, confusion_plot, sizes_plot
 from gbray.report.subgroups.tables import subgroup_files
-from gbray.report.summary import Tested, figure_table
+from gbray.report.summary.figures import figure_table
+from gbray.report.summary.tested import Tested
 
 
 def shared_plots(summary: Tested, charts: Sequence[Chart]) -> dict[str, Figure]:

@@ -19,11 +19,13 @@ from gbray.evaluation.charts import Chart, limits_of_agreement, mean_chart
 from gbray.evaluation.comparisons import compare
 from gbray.evaluation.segmentation import dice
 from gbray.models.prediction import as_plain
-from gbray.report.regions import RegionRecord
-from gbray.report.summary import Confusion, Figures, Fold, Site, SizeError
+from gbray.report.summary.figures import Figures
+from gbray.report.summary.regions import RegionRecord
+from gbray.report.summary.study import Fold
+from gbray.report.summary.tested import Site, SizeError
 from gbray.tasks.outputs import Output, Ungraded
 from gbray.tasks.readings import Reading
-from gbray.tasks.scoring import Scoring
+from gbray.tasks.scoring import Confusion, Scoring
 
 K = TypeVar("K")
 T = TypeVar("T")

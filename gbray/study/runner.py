@@ -16,9 +16,9 @@ from gbray.core import storage
 from gbray.core.errors import DamagedStageError, InputError, SetupError, StudyFailedError, is_full
 from gbray.core.storage.outages import OutageError, waiting
 from gbray.models.tasks import TASKS
-from gbray.report.learning_curve import LearningCurve
 from gbray.report.out import check_study_out, naming_problems, write_failure
-from gbray.report.summary import Summary
+from gbray.report.summary.learning_curve import LearningCurve
+from gbray.report.summary.study import Summary
 from gbray.runtime.resources import fit_share
 from gbray.study import preflight
 from gbray.study.clock import Clock, OutOfTimeError

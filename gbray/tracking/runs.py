@@ -13,7 +13,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from gbray.core.errors import InputError
 from gbray.models.model import Model
 from gbray.report.subgroups.record import shareable
-from gbray.report.summary import Summary
+from gbray.report.summary.study import Summary
 from gbray.tracking import views
 from gbray.tracking.entities import allowed, as_params, as_tags, as_text, val_name
 from gbray.tracking.registry import Listing, register

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gbray.report.summary import Summary
+from gbray.report.summary.study import Summary
 
 _LONGEST_TABLE = 7000
 

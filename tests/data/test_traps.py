@@ -16,7 +16,7 @@ from gbray.data.loading import load_dataset
 from gbray.data.pixels.images import encode_png, read_image, read_mask
 from gbray.data.source import Source
 from gbray.models.seen import Seen
-from gbray.report.page import render
+from gbray.report.pages.page import render
 from gbray.study.audit import check_data
 
 RANDOM = np.random.default_rng(0)

@@ -14,7 +14,7 @@ import gbray
 from gbray.core.errors import InputError
 from gbray.evaluation.comparisons import Comparison
 from gbray.models.tasks import TASKS
-from gbray.report.learning_curve import LearningCurve, Point
+from gbray.report.summary.learning_curve import LearningCurve, Point
 from gbray.study.clock import Clock
 from gbray.study.config.document import read_document
 from gbray.study.config.spec import parse_study

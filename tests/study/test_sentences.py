@@ -13,7 +13,7 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score
 from gbray.core.errors import InputError
 from gbray.models.tasks import TASKS
 from gbray.report.files import split_table
-from gbray.report.page import figure_files
+from gbray.report.pages.page import figure_files
 from gbray.study.clock import Clock
 from gbray.study.config.document import read_document
 from gbray.study.config.spec import parse_study

@@ -7,8 +7,8 @@ import pytest
 
 from gbray.data.dataset import Dataset, Mark, Sample, pack_region
 from gbray.data.pixels.viewport import Viewport
-from gbray.report.doubts import find_doubts
-from gbray.report.suspects import Suspects
+from gbray.report.questions.doubts import find_doubts
+from gbray.report.questions.suspects import Suspects
 from gbray.tasks.classes import Classes
 from gbray.tasks.outputs import Boxes, Labels, Masks
 

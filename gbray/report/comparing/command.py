@@ -31,8 +31,8 @@ from gbray.report.comparing.summary import DIRECTION, ComparedGroup, ComparedMod
 from gbray.report.external import EvaluateOptions, left_out_table, names_by_reason
 from gbray.report.files import count_table
 from gbray.report.out import check_evaluation_out, naming_problems, write_evaluation
-from gbray.report.page import render
-from gbray.report.summary import Figures, figure_table
+from gbray.report.pages.page import render
+from gbray.report.summary.figures import Figures, figure_table
 from gbray.report.testing import unfamiliar_share
 from gbray.tasks.labels import LabelScoring
 
@@ -119,7 +119,7 @@ def _files(
     dataset, checked = a.dataset, audit(a.dataset)
     unused = [index for index in range(len(dataset.samples)) if index not in a.cases]
     page = render(
-        "comparing/report.html",
+        "comparison.html",
         {},
         private=True,
         summary=summary,

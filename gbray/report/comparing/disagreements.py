@@ -11,7 +11,7 @@ from gbray.data.tables import to_csv
 from gbray.evaluation.segmentation import dice
 from gbray.report.comparing.pairing import Side
 from gbray.report.comparing.summary import LEAST_OVERLAP, Disagreements
-from gbray.report.errors import MOST_ERRORS, show_error
+from gbray.report.pages.errors import MOST_ERRORS, show_error
 from gbray.tasks.outputs import Output
 from gbray.tasks.outputs.regions import union
 

@@ -9,7 +9,7 @@ from gbray.evaluation.comparisons import Difference, Finding, paired_differences
 from gbray.evaluation.intervals import Resampling
 from gbray.report.comparing.pairing import Side, identity
 from gbray.report.comparing.summary import ComparedGroup
-from gbray.report.summary import Figures
+from gbray.report.summary.figures import Figures
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from gbray.data.pixels.viewport import Unit
 from gbray.evaluation.comparisons import Finding
 from gbray.evaluation.metrics import describe
-from gbray.report.summary import Figures, show
+from gbray.report.summary.figures import Figures, show
 from gbray.tasks.readings import counted
 from gbray.tasks.scoring import Confusion
 

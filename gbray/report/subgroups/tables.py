@@ -7,7 +7,7 @@ from gbray.data.subgroups import FEWEST_PATIENTS
 from gbray.data.tables import to_csv
 from gbray.evaluation.metrics import describe
 from gbray.report.subgroups.record import Group, Subgroups, shareable
-from gbray.report.summary import Figures, show
+from gbray.report.summary.figures import Figures, show
 
 SUBGROUPS_FILE = "subgroups.csv"
 

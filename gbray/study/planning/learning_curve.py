@@ -46,15 +46,7 @@ class CurvePlan(SideBySidePlan):
     def _folds(self) -> list[Split]:
         """None validates on patients that the initial model has learned from."""
         learned_before = {index for group in self._splitter.seen for index in group.indices}
-        first, group_of = self.inputs.splits[0], self._splitter.group_of
-        allowed = {*first.train, *first.val}
-        # Folds are drawn of whole patients, and an image without a region may be on no side.
-        groups = {group_of[index] for index in allowed}
-        whole = tuple(index for index, group in enumerate(group_of) if group in groups)
-        folds = []
-        for fold in self._splitter.inner_folds(replace(first, train=whole, val=()), _FOLDS):
-            train, val = (tuple(sorted(allowed.intersection(side))) for side in (fold.train, fold.val))
-            folds.append(replace(fold, train=train, val=val))
+        folds = self._splitter.inner_folds(self.inputs.splits[0], _FOLDS)
         return [fold for fold in folds if self._is_usable(fold) and learned_before.isdisjoint(fold.val)]
 
     def _is_usable(self, fold: Split) -> bool:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
-from gbray.report.claim import SECTIONS
-from gbray.report.learning_curve import LearningCurve
-from gbray.report.summary import Summary
-from gbray.report.suspects import Suspects
+from gbray.report.questions.claim import SECTIONS
+from gbray.report.questions.suspects import Suspects
+from gbray.report.summary.learning_curve import LearningCurve
+from gbray.report.summary.study import Summary
 from gbray.study.reporting import writing
 from gbray.study.reporting.results import Results
 from gbray.tasks.readings import counted

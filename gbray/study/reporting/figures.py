@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 
 from gbray.data.pixels.images import encode_png
 from gbray.data.tables import to_csv
-from gbray.report.errors import MOST_ERRORS, ShownError, show_error
-from gbray.report.plots import arms_plot, search_plot, training_plot
-from gbray.report.summary import Summary, figure_table
+from gbray.report.pages.errors import MOST_ERRORS, ShownError, show_error
+from gbray.report.pages.plots import arms_plot, search_plot, training_plot
+from gbray.report.summary.figures import figure_table
+from gbray.report.summary.study import Summary
 from gbray.study.clock import Clock
 from gbray.study.planning.blends import Blend
 from gbray.study.planning.chains import Chain

@@ -5,9 +5,9 @@ from statistics import fmean
 
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.comparisons import compare
-from gbray.report.learning_curve import LearningCurve, Point
-from gbray.report.learning_plot import learning_plot
-from gbray.report.page import figure_files
+from gbray.report.pages.learning_plot import learning_plot
+from gbray.report.pages.page import figure_files
+from gbray.report.summary.learning_curve import LearningCurve, Point
 from gbray.report.testing import Case, Scorer
 from gbray.study.planning.chains import Chain
 from gbray.study.planning.learning_curve import CurvePlan

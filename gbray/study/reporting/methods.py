@@ -4,7 +4,7 @@ from collections import defaultdict
 from importlib.metadata import version
 
 from gbray.data.pixels.crop import Crop, Margins
-from gbray.report.summary import Summary
+from gbray.report.summary.study import Summary
 from gbray.study.config.spec import REGION_ARM
 from gbray.study.reporting.record import Record, Search, Size, Training
 from gbray.study.reporting.results import Results

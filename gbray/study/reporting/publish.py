@@ -5,10 +5,10 @@ from dataclasses import replace
 from gbray.core.errors import SetupError, StudyFailedError
 from gbray.models.folder import OwnTest, folder_files
 from gbray.report.files import count_table, shared_plots, shared_tables, split_table
-from gbray.report.learning_curve import LearningCurve
 from gbray.report.out import write_result
-from gbray.report.page import figure_files, render
-from gbray.report.summary import Summary
+from gbray.report.pages.page import figure_files, render
+from gbray.report.summary.learning_curve import LearningCurve
+from gbray.report.summary.study import Summary
 from gbray.study.clock import Clock
 from gbray.study.planning.schedule import Schedule
 from gbray.study.reporting import figures, writing

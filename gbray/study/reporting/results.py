@@ -15,9 +15,9 @@ from gbray.evaluation.comparisons import Comparison, compare
 from gbray.evaluation.familiarity import Familiarity, fit_familiarity
 from gbray.evaluation.intervals import number_patients
 from gbray.models.model import Model
-from gbray.report.ensemble import EnsembleRecord, Tried
 from gbray.report.subgroups.measuring import measure_subgroups
-from gbray.report.summary import Arm, Summary, Winner
+from gbray.report.summary.ensemble import EnsembleRecord, Tried
+from gbray.report.summary.study import Arm, Summary, Winner
 from gbray.report.testing import Case, Scorer, unfamiliar_share
 from gbray.study.planning.blends import Blend
 from gbray.study.planning.chains import Chain

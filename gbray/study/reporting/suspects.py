@@ -1,6 +1,6 @@
 """Which of a study's outputs may judge an image's label: those of the models that did not train on it."""
 
-from gbray.report.suspects import Suspects
+from gbray.report.questions.suspects import Suspects
 from gbray.study.clock import Clock
 from gbray.study.planning.blends import Blend
 from gbray.study.planning.chains import Chain

@@ -4,7 +4,8 @@ import re
 
 from gbray.data.audit.findings import Audit
 from gbray.models.model import Model
-from gbray.report.summary import Summary, percent, show
+from gbray.report.summary.figures import percent, show
+from gbray.report.summary.study import Summary
 from gbray.study.reporting.methods import Methods
 from gbray.study.reporting.results import Results
 from gbray.tasks.readings import counted

@@ -9,8 +9,8 @@ from scipy.special import expit, logit
 
 from gbray.data.dataset import Dataset, Sample
 from gbray.data.tables import to_csv
-from gbray.report.doubts import Doubt, Doubts, either, find_doubts
-from gbray.report.errors import show_error
+from gbray.report.pages.errors import show_error
+from gbray.report.questions.doubts import Doubt, Doubts, either, find_doubts
 from gbray.tasks.outputs import Output
 
 _DISPUTED = 0.5

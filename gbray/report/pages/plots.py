@@ -13,7 +13,8 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 from gbray.evaluation import ratio
 from gbray.evaluation.charts import Chart, limits_of_agreement
 from gbray.evaluation.detection import FROC_RATES
-from gbray.report.summary import Arm, Confusion
+from gbray.report.summary.study import Arm
+from gbray.tasks.scoring import Confusion
 
 Curves = Sequence[tuple[str, Sequence[Mapping[str, float]]]]
 """A chain's stages by name, each with its figures for every epoch."""

@@ -10,9 +10,9 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from gbray.evaluation.metrics import describe
-from gbray.report.fonts import make_legible
+from gbray.report.pages.fonts import make_legible
 from gbray.report.subgroups.tables import subgroup_section
-from gbray.report.summary import percent, show
+from gbray.report.summary.figures import percent, show
 
 _DPI = 200
 
@@ -33,7 +33,7 @@ def figure_files(figures: Mapping[str, Figure]) -> dict[str, bytes]:
 def render(template: str, files: Mapping[str, bytes], private: bool, **content: Any) -> str:
     """Only a `private` page shows patients' images and file names."""
     pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("gbray.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader("gbray.report.pages", "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
     pages.filters |= {"interval": show, "percent": percent, "png": _as_data_url}
     pages.globals |= {"files": files, "private": private, "describe": describe, "subgroup_section": subgroup_section}

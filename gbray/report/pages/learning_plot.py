@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from gbray.report.learning_curve import LearningCurve
+from gbray.report.summary.learning_curve import LearningCurve
 
 
 def learning_plot(curve: LearningCurve) -> Figure:

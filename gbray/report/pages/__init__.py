@@ -1,0 +1,1 @@
+"""`report.html`: its templates, plots and pictures."""

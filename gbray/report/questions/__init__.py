@@ -1,0 +1,1 @@
+"""A reviewer's questions: which labels are suspect, and what a checklist asks."""
