@@ -1,6 +1,7 @@
 """`gbray evaluate`, with models that learned from the first 24 of the phantoms' 30 subjects."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import gbray
 from gbray.data.pixels.images import encode_png, read_image, resize
+from gbray.models.folder import OwnTest
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +38,28 @@ def test_it_leaves_out_what_was_learned_and_reports_each_site(folders, edit_mani
     assert summary["test"]["brier"]["value"] == pytest.approx(brier_score_loss(truth, said))
     page = (out / "report.html").read_text()
     assert "phantom-000.png" in page and "&lt;i&gt;=a" in page and "<i>" not in page
+
+
+def test_a_drop_from_the_model_s_own_figures_is_shown(trained, edit_manifest, tmp_path):
+    model, data = trained("classify"), edit_manifest(lesions_only)
+    # Swapped names make every call the opposite.
+    contrary = model.card.classes.model_copy(update={"names": model.card.classes.names[::-1]})
+    own = OwnTest(figures={"auc": {"value": 0.9, "low": 0.8, "high": 0.95}}, images=50, cross_validated=False)
+    model.with_card(test=own, classes=contrary).save(str(tmp_path / "a/model"))
+    summary = gbray.evaluate(tmp_path / "a/model", data, out=tmp_path / "a/out")
+    drop = 0.9 - summary.test["auc"]["value"]
+    assert f"on 8 images of '{tmp_path.name}/{Path(data['path']).name}' that" in summary.verdict
+    assert summary.verdict.endswith(
+        f"tested on 50 images, it had 0.900 (95% interval 0.800 to 0.950), so the figure here is {drop:.3f} lower."
+    )
+    assert {row[0]: row[2] for row in summary.table()}["auc"] == "0.900 (0.800 to 0.950)"
+    page = (tmp_path / "a/out/report.html").read_text()
+    assert "in its own study" in page and " of 4 " in summary.key_counts[0]
+
+
+def test_a_crop_does_not_hide_what_was_learned(folders, edit_manifest, tmp_path):
+    data = edit_manifest(lesions_only) | {"crop": [30, 20, 0, 0]}
+    assert gbray.evaluate(folders / "classify", data, "same_ids=false", out=tmp_path / "a/out").left_out == 40
 
 
 def test_a_resized_copy_under_a_new_id_is_found_with_its_patient(folders, edit_manifest, manifest, read_csv, tmp_path):

@@ -93,6 +93,15 @@ def test_a_split_column_that_parts_a_patient_is_refused():
         draw(Dataset((replace(first, split="test"), *rest), True))
 
 
+def test_inner_folds_validate_on_patients_who_have_an_image_on_no_side():
+    dataset = people("ab" * 10, images=2)
+    splitter = Splitter(dataset, SplitOptions(), {})
+    (split,) = splitter.draw([0])
+    rest = sorted(index for index in split.train + split.val if index % 2)
+    folds = splitter.inner_folds(replace(split, train=tuple(rest), val=()), 4)
+    assert len(folds) == 4 and sorted(index for fold in folds for index in fold.val) == rest
+
+
 def test_each_site_is_held_out_in_turn():
     dataset = people("ab" * 15, site=lambda n: "xyz"[n % 3])
     splits = draw(dataset, by="site")
