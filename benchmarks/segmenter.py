@@ -73,9 +73,9 @@ def run_peer(python):
     return json.loads((folder / "result.json").read_text())
 
 
-def run_ours(task, split):
+def run_ours(task, split, *overrides):
     study = [ROOT / "jobs" / STUDIES[task], f"data={data_folder('breast-lesions-usg')}", f"split.seed={split}"]
-    return run_command(f"segmenter/{task}-{split}", *study)
+    return run_command("-".join([f"segmenter/{task}", str(split), *overrides]), *study, *overrides)
 
 
 def on_busi(split):
@@ -95,12 +95,17 @@ def main():
     dice, busi = [run["test"]["dice"]["value"] for run in ours], [on_busi(split) for split in SPLITS]
     seconds, detector = [run["seconds"] for run in ours], run_ours("detect", SPLITS[0])["seconds"]
     print(f"gbray by split: test Dice {dice}, on busi {busi}, seconds {seconds}. The detector: {detector:.0f} s.")
+    hurried = run_ours("segment", SPLITS[0], f"time_limit={PEER_SECONDS // 10}")
     met = [
         meets("Mean test Dice", fmean(dice), 0.78),
         meets("Mean Dice on busi", fmean(busi), 0.67),
         meets("The detector's time over the segmenter's", detector / fmean(seconds), 1),
-        meets("Test Dice on nnU-Net's split", dice[0], round(peer["test"], 3)),
-        meets("  nnU-Net's time over gbray's", peer["seconds"] / seconds[0], 10),
+        meets(
+            "With a time limit, the test Dice on nnU-Net's split",
+            hurried["test"]["dice"]["value"],
+            round(peer["test"], 3),
+        ),
+        meets("  nnU-Net's time over gbray's", peer["seconds"] / hurried["seconds"], 10),
     ]
     sys.exit(not all(met))
 

@@ -41,7 +41,10 @@ def _of_class(name: str, counts: Counts, unit: str) -> dict[str, Reading]:
             f"Diameter error, in {unit}",
             f"the mean error of the largest region, on the {counted(counts.measured, 'image')} where it was found",
         ),
-        "false_regions": ("False regions an image", f"{counted(sum(counts.false), 'region')}, in {wrong} with none"),
+        "false_regions": (
+            "False regions an image",
+            f"{wrong} without a true region got a false one, {sum(counts.false)} in all",
+        ),
     }
     return {
         metric: Reading(f"Outlines of '{name}'", *text, is_key=metric == "false_regions")

@@ -12,7 +12,7 @@ from gbray.tasks.outputs.regions import draw_outline, find_parts
 
 MOST_ERRORS = 6
 _SIDE = 320
-_TRUE, _FOUND = (127, 227, 161), (92, 200, 255)
+_TRUE, _FOUND = (110, 245, 70), (60, 160, 255)
 
 
 @dataclass(frozen=True)

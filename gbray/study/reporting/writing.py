@@ -50,16 +50,16 @@ def as_markdown(card: dict[str, str]) -> str:
 
 
 def _figures(summary: Summary) -> str:
-    """Without those of single classes."""
-    sentences = []
+    """A list under each heading, without the figures of single classes."""
+    blocks = []
     for heading, readings in summary.figures_in_words().items():
         each = [
-            f"{one.title} {show(summary.test[name], '')}, {one.words}"
+            f"- {one.title} {show(summary.test[name], '')}: {one.words}"
             for name, one in readings.items()
             if "/" not in name
         ]
-        sentences += [f"{heading}. {'. '.join(each)}."] if each else []
-    return " ".join([*sentences, *summary.about_figures])
+        blocks += ["\n".join([heading, *each])] if each else []
+    return "\n\n".join([*blocks, *summary.about_figures])
 
 
 def _limits(results: Results, summary: Summary) -> str:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
+from gbray.data.dataset import Sample
 from gbray.data.pixels.viewport import Viewport
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.detection import SAME_LESION_IOU, box_iou, fuse_boxes, merge_classes
@@ -79,6 +80,12 @@ class Boxes(Output):
     @property
     def called(self) -> set[str]:
         return {self.label, *(detection.label for detection in self._boxed)}
+
+    def mistake_in_words(self, sample: Sample) -> str:
+        sentence, scores = super().mistake_in_words(sample), self.probabilities
+        if self._boxed and scores[self.label] < max(scores.values()):
+            sentence += " The call is that of the likeliest lesion, and the higher score belongs to another."
+        return sentence
 
     def targets(self, label: str | None) -> list[Target]:
         shown, below = self._boxed[:_MOST_EXPLAINED], self.as_detections(self.values)
