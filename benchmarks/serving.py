@@ -42,6 +42,13 @@ def ours(files, seconds):
         return alone, asyncio.run(measure("gbray beside explanations", predict, bodies, seconds, explain))
 
 
+def behind_proxy(files, seconds):
+    """It has no target, as the peer has no proxy."""
+    bodies = [encode_multipart_formdata({"image": ("image", content)}) for content in files]
+    with server([sys.executable, "-m", "benchmarks.serving_proxy"], "/healthz") as (url, _):
+        asyncio.run(measure("gbray behind Serve's proxy", f"{url}/v1/models/convnext/predict", bodies, seconds))
+
+
 def peers(folder, files, seconds):
     """For each form, the better of one worker on all cores and a worker on each."""
     from benchmarks import serving_peer
@@ -72,6 +79,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"GBRAY_HOME": folder, "MLFLOW_TRACKING_URI": "", "GBRAY_API_KEY": ""}
         (alone, beside), theirs = ours(files, seconds), peers(folder, files, seconds)
+        behind_proxy(files, seconds)
     met = []
     for form, (rate, p95) in theirs.items():
         met.append(meets(f"Predictions a second, against MLflow with {form}", alone[CALLERS][0] / rate, 2))

@@ -52,7 +52,7 @@ def test_a_clip_is_a_bag_of_frames_and_is_predicted_as_it_was_tested(sweeps, rea
     assert summary.winner.params["instance"] == "frame"
     totals = {level: sum(sum(row.values()) for row in rows.values()) for level, rows in summary.confusion.items()}
     assert totals == {"image": 48, "clip": 8, "patient": 4} and "clip_auc" in summary.test
-    assert "by clip" in (tmp_path / "report.html").read_text()
+    assert "By clip" in (tmp_path / "report.html").read_text()
 
     row = read_csv(tmp_path / "predictions.csv")[0]
     answer = json.loads(command("gbray", "predict", "sweeps/1", sweeps / row["image"].partition("#")[0]).stdout)
