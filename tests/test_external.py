@@ -57,6 +57,14 @@ def test_a_drop_from_the_model_s_own_figures_is_shown(trained, edit_manifest, tm
     assert "in its own study" in page and " of 4 " in summary.key_counts[0]
 
 
+def test_figures_in_millimetres_are_not_set_beside_those_in_pixels(trained, edit_manifest, tmp_path):
+    figures = {name: {"value": 0.9, "low": 0.8, "high": 0.95} for name in ("dice", "surface_dice", "hd95")}
+    own = OwnTest(figures=figures, images=50, cross_validated=False, unit="mm")
+    trained("segment").with_card(test=own).save(str(tmp_path / "a/model"))
+    summary = gbray.evaluate(tmp_path / "a/model", edit_manifest(lesions_only), out=tmp_path / "a/out")
+    assert [name for name in figures if summary.own_figure(name)] == ["dice"]
+
+
 def test_a_crop_does_not_hide_what_was_learned(folders, edit_manifest, tmp_path):
     data = edit_manifest(lesions_only) | {"crop": [30, 20, 0, 0]}
     assert gbray.evaluate(folders / "classify", data, "same_ids=false", out=tmp_path / "a/out").left_out == 40

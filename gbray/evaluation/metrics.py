@@ -22,6 +22,12 @@ class Metric:
     """What it rests on, which says how certain it can be."""
     unit: Literal["share", "per image", "length", "agreement"] = "share"
     higher_is_better: bool = True
+    has_tolerance: bool = False
+    """Whether it allows a distance, which is set in millimetres or in pixels."""
+
+    @property
+    def depends_on_spacing(self) -> bool:
+        return self.unit == "length" or self.has_tolerance
 
 
 _METRICS = {
@@ -43,7 +49,7 @@ _METRICS = {
     "outline_dice": Metric("overlap of the outlines with the true masks", "cases"),
     "dice": Metric("overlap with the true mask, as a mean over the images that have the class", "cases"),
     "iou": Metric("intersection over union, on the same images", "cases"),
-    "surface_dice": Metric("share of both outlines that lies close to the other", "cases"),
+    "surface_dice": Metric("share of both outlines that lies close to the other", "cases", has_tolerance=True),
     "hd95": Metric("95th percentile of the distance between the outlines", "cases", "length", higher_is_better=False),
     "diameter_error": Metric("mean error in the largest region's diameter", "cases", "length", higher_is_better=False),
     "false_regions": Metric(

@@ -42,8 +42,8 @@ class Evaluation(Tested):
         return f"{before}, so the figure here is {abs(change):.3f} {'lower' if change < 0 else 'higher'}."
 
     def own_figure(self, metric: str) -> dict[str, float] | None:
-        """Lengths in another unit do not compare."""
-        if not self.own_test or (describe(metric).unit == "length" and self.own_test.unit != self.unit):
+        """Figures in millimetres and in pixels do not compare."""
+        if not self.own_test or (describe(metric).depends_on_spacing and self.own_test.unit != self.unit):
             return None
         return self.own_test.figures.get(metric)
 
