@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from gbray.data.dataset import Sample
 from gbray.evaluation.calibration import Calibration
+from gbray.evaluation.metrics import describe
 from gbray.segment.network import EncoderDecoder, MaskHead
 from gbray.segment.params import FitParams
 from gbray.segment.predictor import FrozenSegmenter, Segmenter
@@ -112,5 +113,7 @@ def _fit(
     if not job.val:
         return Fitted(weights, curves=history.curves)
     raw: list[Any] = predictor(job.classes, replace(weights, backbone=job.initial.backbone)).predict_samples(job.val)
-    val = MaskScoring(job.classes).validate(job.val, raw, Calibration())
+    figures = MaskScoring(job.classes).validate(job.val, raw, Calibration())
+    # A stage is reused when only the spacing changes, so it stores nothing that rests on it.
+    val = {name: value for name, value in figures.items() if not describe(name).depends_on_spacing}
     return Fitted(weights, val["dice"], val, history.curves, {"epochs": history.best_epoch}, held_out=raw)

@@ -64,6 +64,8 @@ class Inputs:
         # A job's files lie elsewhere after the head restarts, and their content is in `starts`.
         question = {name: without_folder(value) for name, value in given.items()}
         question |= {"workers": self.study.resources.workers, "crop": self.dataset.crop}
+        # It changes no stage, but the sizes that are registered with the model.
+        question["spacing"] = [sample.viewport.spacing for sample in self.dataset.samples]
         starts = sorted(weights.key for weights in self.initial.values())
         if self.found and not self.study.region_study:
             starts.append(self.found.models[()].key)

@@ -208,6 +208,14 @@ def test_a_detector_is_counted_by_box_by_image_and_by_patient(study, manifest, t
     assert worst[0] is spoiled[mass] and ran.inputs.dataset.samples[worst[1].index].label == "mass"
 
 
+def test_a_corrected_spacing_is_another_study_on_the_same_stages(study, edit_manifest, tiny_segmenter):
+    data, params = edit_manifest(lambda row: row | {"spacing": "0.05"}), tiny_segmenter | {"epochs": 1}
+    wrong, right = (study(task="segment", data=data | {"spacing_unit": unit}, params=params) for unit in ("mm", "cm"))
+    assert wrong.inputs.key != right.inputs.key and right.summary.stages["run"] == 0
+    assert right.summary.test["hd95"]["value"] == pytest.approx(10 * wrong.summary.test["hd95"]["value"])
+    assert not right.summary.arms["default"].val.keys() & {"hd95", "diameter_error", "surface_dice"}
+
+
 @pytest.mark.filterwarnings("error:Glyph")
 def test_no_name_is_drawn_as_boxes():
     figure, undrawable = Figure(), "\U0010fff0"
