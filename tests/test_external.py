@@ -10,6 +10,8 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 import gbray
 from gbray.data.pixels.images import encode_png, read_image, resize
 from gbray.models.folder import OwnTest
+from gbray.tasks.classes import Classes
+from gbray.tasks.readings import label_readings
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +65,19 @@ def test_figures_in_millimetres_are_not_set_beside_those_in_pixels(trained, edit
     trained("segment").with_card(test=own).save(str(tmp_path / "a/model"))
     summary = gbray.evaluate(tmp_path / "a/model", edit_manifest(lesions_only), out=tmp_path / "a/out")
     assert [name for name in figures if summary.own_figure(name)] == ["dice"]
+
+
+def test_a_mean_over_fewer_classes_is_no_drop(trained, edit_manifest, tmp_path):
+    own = OwnTest(figures={"map50": {"value": 0.9, "low": 0.8, "high": 0.95}}, images=50, cross_validated=False)
+    trained("detect").with_card(test=own).save(str(tmp_path / "a/model"))
+    data = edit_manifest(lambda row: row["label"] != "cyst" and row)
+    summary = gbray.evaluate(tmp_path / "a/model", data, out=tmp_path / "a/out")
+    assert summary.verdict.endswith("The two do not compare, as no image here has 'cyst'.")
+    assert "mean over" not in summary.readings["map50"].words
+
+    counts = {"a": {"a": 2, "b": 0, "c": 1}, "b": {"a": 0, "b": 3, "c": 0}, "c": {"a": 0, "b": 0, "c": 0}}
+    readings = label_readings(counts, "image", "image", Classes(names=("a", "b", "c"), positive="a"))
+    assert readings["auc"].words.startswith("the mean over those of the 3 classes that have this figure here")
 
 
 def test_a_crop_does_not_hide_what_was_learned(folders, edit_manifest, tmp_path):

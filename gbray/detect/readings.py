@@ -25,7 +25,8 @@ def box_readings(shown: Matches, names: Sequence[str], outlined: int) -> dict[st
     images, lesions = counted(len(shown.lesions), "image"), counted(int(shown.lesions.sum()), "lesion")
     is_clear = shown.lesions.sum(1) == 0
     quiet = int(np.sum(is_clear & (np.bincount(shown.image, minlength=len(is_clear)) == 0)))
-    classes = f", as a mean over {len(names)} classes" if len(names) > 1 else ""
+    present = np.count_nonzero(shown.lesions.sum(0))
+    classes = f", as a mean over {present} classes" if present > 1 else ""
     said = {
         "map50": ("mAP50", f"the average precision over all thresholds, on {lesions}{classes}"),
         "map50_95": ("mAP50-95", "the same, averaged over IoUs of 0.5 to 0.95"),

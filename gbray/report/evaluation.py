@@ -44,6 +44,7 @@ def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
     seen = unfair_tests(model, dataset, options.same_ids)
     tested = fair_tests(dataset, seen)
     cases, scorer = predict_cases(model, dataset, tested), Scorer(task.scoring(card.classes), dataset, tested)
+    present = {name for sample in dataset.take(tested) for name in task.scoring.classes_in(sample)}
     summary = Evaluation(
         name=card.name,
         version=card.version,
@@ -66,6 +67,7 @@ def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
         left_out=len(seen),
         data=_name_of(options.data.path),
         own_test=card.test,
+        absent=tuple(name for name in card.classes.names if name not in present),
     )
     write_evaluation(out, _report(model, scorer, summary, cases, seen))
     return summary

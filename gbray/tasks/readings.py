@@ -59,7 +59,10 @@ def label_readings(matrix: Matrix, level: str, noun: str, classes: Classes) -> d
         readings = {"recall" if name == "sensitivity" else name: reading for name, reading in binary.items()}
         readings["f1"] = Reading(heading, "F1", "the harmonic mean of sensitivity and positive predictive value")
     else:
-        mean = f"the mean over {len(classes.names)} classes, each against the rest, on {everyone}"
+        over = f"{len(classes.names)} classes"
+        if not all(any(row.values()) for row in matrix.values()):
+            over = f"those of the {over} that have this figure here"
+        mean = f"the mean over {over}, each against the rest, on {everyone}"
         readings = {name: Reading(heading, f"Mean {title}", mean, is_class_mean=True) for name, title in _MEANS.items()}
         for name, row in matrix.items():
             words = share_of(row[name], sum(row.values()), f"'{name}' {noun}") + " called so"

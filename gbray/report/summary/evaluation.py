@@ -21,6 +21,8 @@ class Evaluation(Tested):
     """The name of its file or folder."""
     own_test: OwnTest | None = None
     """What the model's own study measured. Models of gbray 0.1.0 lack it."""
+    absent: tuple[str, ...] = ()
+    """The model's classes that no tested image has."""
 
     @property
     def verdict(self) -> str:
@@ -38,6 +40,9 @@ class Evaluation(Tested):
         before = f"In its own study, {kind} on {counted(self.own_test.images, 'image')}, it had {show(own)}"
         if self.metric not in self.test:
             return f"{before}."
+        if self.absent:
+            names = " or ".join(f"'{name}'" for name in self.absent)
+            return f"{before}. The two do not compare, as no image here has {names}."
         change = self.test[self.metric]["value"] - own["value"]
         return f"{before}, so the figure here is {abs(change):.3f} {'lower' if change < 0 else 'higher'}."
 
