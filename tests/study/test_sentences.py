@@ -97,6 +97,7 @@ def test_folds_are_all_counted_and_their_seeds_are_named(study, bags):
     assert header == ["split", "train", "test", "test: 0", "test: 1"] and len(rows) == 6
     assert sum(int(row[-1]) for row in rows) == 2 * 20
     assert ran.summary.readings["recall"].words == "40 of 40 '1' bags called '1'"
+    assert "40 of 40 '1' bags" in ran.card["Result"] and "Each count is a sum over the seeds" in ran.card["Result"]
 
 
 def test_too_few_positives_cannot_support_a_sensitivity(study, bags):

@@ -97,7 +97,14 @@ class Tested:
 
     @property
     def key_counts(self) -> list[str]:
-        return [f"{one.title}: {one.words}." for name, one in self.readings.items() if one.is_key and name in self.test]
+        keys = [f"{one.title}: {one.words}." for name, one in self.readings.items() if one.is_key and name in self.test]
+        return keys + self.about_seeds
+
+    @property
+    def about_seeds(self) -> list[str]:
+        """Or else the counts would pass for the size of the test set."""
+        has_several = any("sd" in figure for figure in self.test.values())
+        return ["Each count is a sum over the seeds, so it counts an image once for each."] if has_several else []
 
     @property
     def has_one_image_a_patient(self) -> bool:

@@ -154,8 +154,6 @@ def _calls(results: Results, summary: Summary) -> str:
             f"{row.get(name, 0)} of {sum(row.values())} '{name}'" for name, row in rows.items() if any(row.values())
         ]
         sentences.append(f"By {level}, the call was right for {', '.join(counts)}.")
-    if len({chain.seed for chain in results.outcome.headline}) > 1:
-        sentences.append("These counts are summed over the seeds.")
     return " ".join([*sentences, "metrics.csv has the figures with their intervals."])
 
 
