@@ -176,6 +176,7 @@ class MaskScoring(Scoring[Masks]):
         counts = {
             name: Counts(
                 present=sum(pair.is_present for pair in pairs),
+                missed=sum(pair.is_present and not pair.parts for pair in pairs),
                 measured=sum(bool(pair.sizes()) for pair in pairs if pair.is_present),
                 false=[len(pair.parts) for pair in pairs if not pair.is_present],
             )

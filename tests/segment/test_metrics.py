@@ -70,6 +70,7 @@ def test_empty_cases():
     figures = measured(samples, outputs)
     assert [figures[f"{name}/mass"] for name in ("dice", "iou", "surface_dice")] == [0.5] * 3
     assert figures["hd95/mass"] == math.hypot(*SHAPE) / 2
+    assert "nothing was found in 1 of them" in MaskScoring(TWO).readings(samples, outputs)["hd95/mass"].words
     assert (figures["diameter_error/mass"], figures["false_regions/mass"]) == (0, 1)
     assert "dice/cyst" not in figures
     assert (figures["dice"], figures["false_regions/cyst"], figures["false_regions"]) == (0.5, 0, 0.5)

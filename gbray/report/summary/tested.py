@@ -16,7 +16,7 @@ AT_A_GLANCE = ("precision", "recall", "specificity")
 _AS_A_TEST = ("auc", "sensitivity", "positive_specificity")
 _UNITS = {
     "mm": f"hd95 and diameter_error are in millimetres, and surface_dice allows {SURFACE_MILLIMETRES:g} mm.",
-    "px": "The data states no pixel spacing, so hd95 and diameter_error are in pixels, and surface_dice allows "
+    "px": "Not every image has a pixel spacing, so hd95 and diameter_error are in pixels, and surface_dice allows "
     f"{SURFACE_SHARE:.0%} of an image's longer side.",
 }
 

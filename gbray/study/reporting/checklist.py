@@ -149,11 +149,12 @@ def _stability(results: Results, summary: Summary, curve: LearningCurve | None) 
 
 def _calls(results: Results, summary: Summary) -> str:
     sentences = list(summary.key_counts)
+    anywhere = ", wherever the model's marks lay" if results.classes.negative else ""
     for level, rows in summary.confusion.items():
         counts = [
             f"{row.get(name, 0)} of {sum(row.values())} '{name}'" for name, row in rows.items() if any(row.values())
         ]
-        sentences.append(f"By {level}, the call was right for {', '.join(counts)}.")
+        sentences.append(f"By {level}, the class was named right for {', '.join(counts)}{anywhere}.")
     return " ".join([*sentences, "metrics.csv has the figures with their intervals."])
 
 
