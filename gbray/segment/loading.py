@@ -1,5 +1,6 @@
 """A data set as a segmenter takes it: the classes are those of the regions, and sizes have one unit."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
@@ -8,6 +9,7 @@ from gbray.data.dataset import DataError, Dataset, Problem, Sample
 from gbray.data.loading import load_dataset
 from gbray.data.source import Source
 from gbray.tasks.outputs import NO_REGION
+from gbray.tasks.trainer import INNER_FOLDS
 
 FOREGROUND = "foreground"
 
@@ -41,7 +43,8 @@ def as_regions(dataset: Dataset) -> Dataset:
     ]
     if not dataset.names_regions:
         samples = [sample.with_classes(lambda _: FOREGROUND) for sample in samples]
-    samples = [replace(sample, label=_largest_class(sample), stratum=sample.label) for sample in samples]
+    joined = _rare_diagnoses(samples)
+    samples = [replace(one, label=_largest_class(one), stratum=joined.get(one.label, one.label)) for one in samples]
     if samples and (negatives := sum(not sample.marks for sample in samples)) < _FEWEST_NEGATIVES:
         remarks.append(Problem(_ALWAYS_A_REGION.format(negatives), severity="warning"))
     unmeasured = [sample for sample in samples if not sample.viewport.spacing]
@@ -51,6 +54,14 @@ def as_regions(dataset: Dataset) -> Dataset:
     elif samples and not unmeasured:
         remarks += _implausible_spacing(samples)
     return replace(dataset, samples=tuple(samples), remarks=(*dataset.remarks, *remarks))
+
+
+def _rare_diagnoses(samples: Sequence[Sample]) -> dict[str, str]:
+    """Each with the commonest, which it joins. Alone it would all go to training, and leave fewer inner folds."""
+    classes = {label for sample in samples for _, label in sample.marks}
+    patients = Counter(label for label, _ in sorted({(one.label, one.patient) for one in samples if one.marks}))
+    rare = [label for label in patients if patients[label] < INNER_FOLDS and label not in classes]
+    return {label: max(patients, key=patients.__getitem__) for label in rare}
 
 
 def _largest_class(sample: Sample) -> str:

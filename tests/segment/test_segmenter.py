@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from pathlib import Path
 
 import cv2
@@ -16,6 +17,7 @@ from gbray.data.dataset import DataError
 from gbray.data.phantoms import phantom
 from gbray.data.pixels.images import encode_png, read_mask
 from gbray.data.source import Source
+from gbray.data.splits import SplitOptions, Splitter
 from gbray.evaluation.segmentation import dice
 from gbray.models.tasks import TASKS
 from gbray.segment.params import SegmentParams
@@ -150,6 +152,14 @@ def test_diagnoses_are_no_classes_and_a_manifest_needs_none(edit_manifest):
     assert [one.key for one in labelled.samples] == [one.key for one in bare.samples]
     assert sum(one.label == "no region" for one in bare.samples) == 12
     assert {one.stratum for one in labelled.samples} == {"cyst", "mass", "clear"}
+
+
+@pytest.mark.parametrize("rare", [r"subject-\d+", "subject-000"])
+def test_rare_diagnoses_and_folders_of_patients_leave_the_split_whole(edit_manifest, rare):
+    data = edit_manifest(lambda row: row | {"label": row["patient"]} if re.fullmatch(rare, row["patient"]) else row)
+    splitter = Splitter(load(**data)[0], SplitOptions(), {})
+    (split,) = splitter.draw([0])
+    assert len(split.test) >= 8 and len(splitter.inner_folds(split, 5)) == 5
 
 
 def test_a_classifier_asks_for_the_labels_that_a_manifest_lacks(edit_manifest):
