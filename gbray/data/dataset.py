@@ -50,6 +50,8 @@ class Sample:
     marks: tuple[Mark, ...] = ()
     masks: dict[str, bytes] = field(default_factory=dict, repr=False)
     """By class, from `pack_region`. Empty where there are only boxes."""
+    has_bare_box: bool = field(default=False, kw_only=True)
+    """Whether one of its marks has no mask or outline."""
     thumbnail: np.ndarray | None = field(default=None, repr=False)
     features: np.ndarray | None = field(default=None, repr=False)
     """(instances, values): a table's bag."""

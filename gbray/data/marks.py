@@ -72,16 +72,22 @@ class Marking:
         areas = [((x1 - x0) * (y1 - y0), label) for (x0, y0, x1, y1), label in self.marks]
         return max(areas)[1] if areas else NO_LESION
 
+    @property
+    def has_bare_box(self) -> bool:
+        """Whether a box holds no mask or outline of its own class."""
+        regions = self.regions
+        return not all(label in regions and regions[label][_inside(box)].any() for box, label in self.marks)
+
     def whole_regions(self) -> dict[str, np.ndarray]:
         """By class, the masks and outlines, with the boxes that have neither. Empty where there are only boxes."""
         if not (self.regions and self.marks):
             return {}
-        drawn = np.any(list(self.regions.values()), 0)
-        for (x0, y0, x1, y1), label in sorted(self.marks):
-            inside = np.s_[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))]
-            if not drawn[inside].any():
-                drawn[inside] = self.regions.setdefault(label, np.zeros_like(drawn))[inside] = True
-        return {label: region for label, region in sorted(self.regions.items()) if region.any()}
+        regions = {label: region.copy() for label, region in self.regions.items()}
+        drawn = np.any(list(regions.values()), 0)
+        for box, label in sorted(self.marks):
+            if not drawn[inside := _inside(box)].any():
+                drawn[inside] = regions.setdefault(label, np.zeros_like(drawn))[inside] = True
+        return {label: region for label, region in sorted(regions.items()) if region.any()}
 
     def _add_mask_file(self, content: bytes, label: str) -> None:
         regions = self._regions(content, label)
@@ -199,3 +205,8 @@ class Marking:
             )
         if inside < whole:
             self.changes.add("a mask or box is trimmed to the ultrasound region or to data.crop")
+
+
+def _inside(box: Box) -> tuple[slice, slice]:
+    x0, y0, x1, y1 = box
+    return np.s_[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))]

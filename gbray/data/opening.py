@@ -122,6 +122,7 @@ class Opener:
                 content=self.spool.add(content if keeps_file else encode_png(pixels)),
                 marks=tuple(sorted(marking.marks)),
                 masks={label: pack_region(own) for label, own in regions.items()},
+                has_bare_box=marking.has_bare_box,
                 thumbnail=thumbnail(uncropped),
                 split=split,
                 site=site,

@@ -213,7 +213,7 @@ class MaskScoring(Scoring[Masks]):
 
 
 def _boxes_alone(samples: Sequence[Sample]) -> list[Problem]:
-    return [Problem(_BOX_ALONE, sample.name) for sample in samples if sample.marks and not sample.masks]
+    return [Problem(_BOX_ALONE, sample.name) for sample in samples if sample.has_bare_box]
 
 
 def _on_grid(mask: np.ndarray) -> np.ndarray:

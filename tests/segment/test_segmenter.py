@@ -199,6 +199,20 @@ def test_boxes_are_no_outlines(edit_manifest):
         load(**edit_manifest(boxed))
 
 
+@pytest.mark.parametrize("box", [[100, 80, 30, 30], [20, 20, 10, 10]], ids=["beside", "within"])
+def test_a_box_is_no_outline_in_an_image_that_has_one(tmp_path, box):
+    (tmp_path / "a.png").write_bytes(encode_png(unseen("cyst")[0]))
+    organ = {"image_id": 1, "category_id": 0, "segmentation": [[10, 10, 60, 10, 60, 60, 10, 60]]}
+    coco = {
+        "images": [{"id": 1, "file_name": "a.png", "patient": "1"}],
+        "categories": [{"id": 0, "name": "liver"}, {"id": 1, "name": "cyst"}],
+        "annotations": [organ, {"image_id": 1, "category_id": 1, "bbox": box}],
+    }
+    (tmp_path / "coco.json").write_text(json.dumps(coco))
+    with pytest.raises(DataError, match="has a box, but no mask"):
+        load(path=str(tmp_path / "coco.json"))
+
+
 def test_sizes_have_one_unit_and_a_spacing_in_centimetres_is_noticed(edit_manifest):
     def spaced(spacing, but="", **options):
         data = edit_manifest(lambda row: row | {"spacing": "" if row["image"] == but else spacing})
