@@ -27,7 +27,7 @@ from gbray.study.audit import audit_study, load_usable, split_options, too_few_p
 from gbray.study.config.document import flatten, without_folder
 from gbray.study.config.recipes import as_arms, list_recipes
 from gbray.study.config.spec import Study
-from gbray.study.regions import FoundRegions, ask_region_model, load_region_model, without_regions
+from gbray.study.regions import FoundRegions, ask_region_model, load_region_model, too_few_regions, without_regions
 from gbray.study.store.code import code_key
 from gbray.tasks.classes import Classes, order_grades
 from gbray.tasks.trainer import INNER_FOLDS, Origin, Recipe
@@ -242,7 +242,8 @@ def _usable_splits(study: Study, dataset: Dataset, classes: Classes, drawn: list
         train, val = (tuple(index for index in side if index in trainable) for side in (split.train, split.val))
         splits.append(replace(split, train=train, val=val))
         if problems := too_few_patients(TASKS[study.task], dataset, classes, splits[-1]):
-            raise DataError(problems)
+            is_for_regions = not too_few_patients(TASKS[study.task], dataset, classes, split)
+            raise DataError(too_few_regions(dataset) if is_for_regions else problems)
     return splits
 
 

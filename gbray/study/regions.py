@@ -1,5 +1,6 @@
 """The regions of interest that a study's region model finds in its test images."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -94,3 +95,16 @@ def ask_region_model(
 
 def without_regions(dataset: Dataset) -> list[Problem]:
     return [Problem(_NOT_TRAINED_ON, sample.name, None, "warning") for sample in dataset.samples if not sample.marks]
+
+
+def too_few_regions(dataset: Dataset) -> list[Problem]:
+    """Where the images without one leave a class too few patients to learn from."""
+    images = Counter(sample.label for sample in dataset.samples)
+    bare = Counter(sample.label for sample in dataset.samples if not sample.marks)
+    label = max(bare, key=lambda name: bare[name] / images[name])
+    cause = (
+        f"params.region: only images with a region are trained on, and {bare[label]} of the {images[label]} that are "
+        f"labelled '{label}' have none. Give them masks. If they show nothing to mark, leave them out or use "
+        "task=detect."
+    )
+    return [Problem(cause)]

@@ -132,6 +132,12 @@ def test_the_region_models_patients_are_never_tested(edit_manifest, finder, trai
         gather_inputs(parse_study(study | {"data": lesions(before="subject-024")}))
 
 
+def test_a_class_without_regions_is_refused_for_that(manifest):
+    params = {"model": "paper-cnn", "region": "auto"}
+    with pytest.raises(InputError, match="12 of the 12 that are labelled 'clear' have none"):
+        gather_inputs(parse_study({"task": "classify", "data": str(manifest), "params": params}))
+
+
 def test_an_image_without_a_grade_is_wrong_whatever_its_label(phantoms):
     cyst, mass = (next(one for one in phantoms.samples if one.label == label) for label in LESIONS)
     samples = [replace(one, patient=patient) for one, patient in zip([cyst, cyst, mass, mass], "aabc", strict=True)]
