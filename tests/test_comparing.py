@@ -136,6 +136,14 @@ def test_kinds_of_classifier_compare_and_a_region_model_may_differ(trained, comp
     assert summary.notes[0].startswith("Model A was given each image's marked region")
 
 
+def test_images_in_which_a_model_finds_no_region_are_counted(trained, compare, edit_manifest):
+    finding = replace(trained("classify"), region_model=trained("segment")).with_card(region_classes=("foreground",))
+    data = edit_manifest(lambda row: row | {"label": row["label"].replace("clear", "cyst")})
+    summary = compare(finding, finding, data)
+    missed = summary.b.confusion["image"]["cyst"]["no region"]
+    assert f"Model B found no region of interest in {missed} of 12 images, which count as wrong calls." in summary.notes
+
+
 def test_what_cannot_be_compared_is_refused(trained, compare, manifest, edit_manifest, tmp_path):
     model = trained("classify")
     with pytest.raises(gbray.InputError, match="task is classify and model B's is detect"):

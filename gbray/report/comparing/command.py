@@ -35,6 +35,8 @@ from gbray.report.pages.page import render
 from gbray.report.summary.figures import Figures, figure_table
 from gbray.report.testing import unfamiliar_share
 from gbray.tasks.labels import LabelScoring
+from gbray.tasks.outputs import Ungraded
+from gbray.tasks.readings import share_of
 
 
 def compare_models(
@@ -84,7 +86,7 @@ def _summary(
         findings=measured.findings,
         disagreements=count_disagreements(found),
         subgroups={heading: _groups(a, b, heading) for heading in headings},
-        remarks=[*a.scorer(readings.tested).remarks, *_unlike_settings(a, b)],
+        remarks=[*a.scorer(readings.tested).remarks, *_unlike_settings(a, b), *_ungraded("A", a), *_ungraded("B", b)],
     )
 
 
@@ -111,6 +113,12 @@ def _unlike_settings(a: Side, b: Side) -> list[str]:
         helped, other = "AB" if a.model.needs_mask else "BA"
         remarks.append(f"Model {helped} was given each image's marked region, which model {other} does without.")
     return remarks
+
+
+def _ungraded(letter: str, side: Side) -> list[str]:
+    count = sum(isinstance(case.raw, Ungraded) for case in side.cases.values())
+    images = share_of(count, len(side.cases), "image")
+    return [f"Model {letter} found no region of interest in {images}, which count as wrong calls."] if count else []
 
 
 def _files(
