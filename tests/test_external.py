@@ -57,6 +57,7 @@ def test_a_drop_from_the_model_s_own_figures_is_shown(trained, edit_manifest, tm
     assert {row[0]: row[2] for row in summary.table()}["auc"] == "0.900 (0.800 to 0.950)"
     page = (tmp_path / "a/out/report.html").read_text()
     assert "in its own study" in page and " of 4 " in summary.key_counts[0]
+    assert json.loads((tmp_path / "a/out/summary.json").read_text())["own_test"] == own.model_dump()
 
 
 def test_figures_in_millimetres_are_not_set_beside_those_in_pixels(trained, edit_manifest, tmp_path):

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 
+from gbray.core.options import Options
 from gbray.data.pixels.viewport import Unit
 from gbray.evaluation.metrics import split_level
 from gbray.evaluation.segmentation import SURFACE_MILLIMETRES, SURFACE_SHARE
@@ -93,7 +94,7 @@ class Tested:
         return [self.region.in_words(self.metric)] if self.region else []
 
     def to_json(self) -> str:
-        return json.dumps({"verdict": self.verdict} | asdict(self), indent=1)
+        return json.dumps({"verdict": self.verdict} | asdict(self), indent=1, default=Options.model_dump)
 
     @property
     def key_counts(self) -> list[str]:
