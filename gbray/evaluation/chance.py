@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -46,13 +46,17 @@ def chance_map50(patients: Sequence[str], truth: Sequence[np.ndarray], classes: 
     return _share(float(ranking_metrics(matches, np.ones((1, len(truth))))["map50"][0]), patients)
 
 
-def chance_dice(patients: Sequence[str], masks: Sequence[np.ndarray]) -> Chance:
-    """Of drawing the same region on every image. `masks` has, for each class, its masks on one grid."""
+def chance_dice(patients: Sequence[str], masks: Sequence[Mapping[str, Sequence[np.ndarray]]]) -> Chance:
+    """Of drawing the usual region on every image. `masks` has, for each class, each patient's masks on one grid."""
     levels = []
-    for own in masks:
-        usual = own.mean(0)
-        guesses = (usual >= share * usual.max() for share in (0.25, 0.5, 0.75))
-        levels.append(max(fmean(dice(mask, guess) for mask in own) for guess in guesses))
+    for by_patient in masks:
+        total, overlaps = sum(np.sum(own, 0) for own in by_patient.values()), []
+        for own in by_patient.values():
+            # A guess that holds the patient's own masks would fit a rare class almost perfectly.
+            usual = total - np.sum(own, 0)
+            guesses = [usual >= share * usual.max() for share in (0.25, 0.5, 0.75)]
+            overlaps += [[dice(mask, guess) for guess in guesses] for mask in own]
+        levels.append(np.mean(overlaps, 0).max())
     return _share(fmean(levels), patients)
 
 

@@ -121,11 +121,11 @@ class MaskScoring(Scoring[Masks]):
         return Calibration()
 
     def chance(self, samples: Sequence[Sample]) -> Chance:
-        masks = [
-            np.array([_on_grid(sample.mask_of(name)) for sample in samples if name in self.classes_in(sample)])
-            for name in self.classes.names
-        ]
-        return chance_dice([sample.patient for sample in samples], [own for own in masks if len(own)])
+        masks: dict[str, dict[str, list[np.ndarray]]] = defaultdict(dict)
+        for sample in samples:
+            for name in sorted(self.classes_in(sample)):
+                masks[name].setdefault(sample.patient, []).append(_on_grid(sample.mask_of(name)))
+        return chance_dice([sample.patient for sample in samples], list(masks.values()))
 
     def score(self, samples: Sequence[Sample], raw: Sequence[Masks]) -> float:
         return fmean([float(own.mean()) for own in self._dices(samples, raw).values()] or [0])

@@ -114,3 +114,4 @@ def test_drawing_the_usual_region_is_chance():
     scoring = MaskScoring(TWO)
     assert scoring.chance([case(number, mass=square(10, 10, 20)) for number in range(9)]).level == 1
     assert scoring.chance([case(number, mass=square(8 * number, 10, 8)) for number in range(9)]).level < 0.4
+    assert scoring.chance([case(0, mass=square(10, 10, 20)), case(1, cyst=square(40, 10, 20))]).level < 0.2
