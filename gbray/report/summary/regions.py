@@ -32,7 +32,7 @@ class RegionRecord:
             )
         if (gap := self.difference) and self.with_drawn:
             sentences.append(
-                f"Given the marked regions, {metric} is {self.with_drawn[metric]['value']:.3f}, so finding them "
-                f"changes it by {gap.difference:+.3f} (95% interval {gap.low:+.3f} to {gap.high:+.3f})."
+                f"On those images, {metric} is {self.with_drawn[metric]['value']:.3f} with the marked regions, and "
+                f"finding them changes it by {gap.difference:+.3f} (95% interval {gap.low:+.3f} to {gap.high:+.3f})."
             )
         return " ".join(sentences)
