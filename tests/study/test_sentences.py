@@ -217,6 +217,13 @@ def test_a_corrected_spacing_is_another_study_on_the_same_stages(study, edit_man
     assert not right.summary.arms["default"].val.keys() & {"hd95", "diameter_error", "surface_dice"}
 
 
+def test_a_long_card_is_cut_for_mlflow_alone_and_never_inside_a_figure():
+    card = {"Test figures": "\n".join(["- AUC 0.215"] * 500)}
+    assert writing.as_markdown(card).count("0.215") == 500
+    short = writing.as_description(card)
+    assert len(short) <= 5000 and short.count("- AUC") == short.count("0.215") > 400
+
+
 @pytest.mark.filterwarnings("error:Glyph")
 def test_no_name_is_drawn_as_boxes():
     figure, undrawable = Figure(), "\U0010fff0"

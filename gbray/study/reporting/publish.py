@@ -36,7 +36,7 @@ def publish(schedule: Schedule, tracker: Tracker, out: str, clock: Clock, curve:
     tested = len({index for split in plan.inputs.splits for index in split.test})
     own_test = OwnTest(figures=summary.test, images=tested, cross_validated=summary.cross_validated, unit=summary.unit)
     card, model = writing.model_card(results, summary, results.winner), results.winner.with_card(test=own_test)
-    version = tracker.run.register(summary, model, writing.as_markdown(card))
+    version = tracker.run.register(summary, model, writing.as_description(card))
     summary = replace(summary, model_uri=f"models:/{summary.name}/{version}")
     files, shared_page = _report(results, summary, card, clock)
     model = model.with_card(version=version)

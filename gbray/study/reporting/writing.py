@@ -11,6 +11,7 @@ from gbray.study.reporting.results import Results
 from gbray.tasks.readings import counted
 
 _LONGEST_DESCRIPTION = 5000
+_CUT_SHORT = "\n\nThe rest is in the run's report."
 _ADVICE = re.compile(r"^(Add|Check|Crop|Export|If|Put|Set)\b")
 
 
@@ -44,9 +45,18 @@ def model_card(results: Results, summary: Summary, model: Model) -> dict[str, st
 
 
 def as_markdown(card: dict[str, str]) -> str:
-    """Class names stay text, and the whole fits MLflow's limit."""
+    """Class names stay text."""
     escaped = {heading: re.sub(r"([\\`*\[\]<>~|&]|\b_|_\b)", r"\\\1", text) for heading, text in card.items()}
-    return "\n\n".join(f"**{heading}.** {text}" for heading, text in escaped.items())[:_LONGEST_DESCRIPTION]
+    return "\n\n".join(f"**{heading}.** {text}" for heading, text in escaped.items())
+
+
+def as_description(card: dict[str, str]) -> str:
+    """Within MLflow's limit. It ends with a whole line or sentence, as half a number would be read as one."""
+    text = as_markdown(card)
+    if len(text) <= _LONGEST_DESCRIPTION:
+        return text
+    start = text[: _LONGEST_DESCRIPTION - len(_CUT_SHORT)]
+    return start[: max(start.rfind("\n"), start.rfind(". ") + 1)] + _CUT_SHORT
 
 
 def _figures(summary: Summary) -> str:
