@@ -68,6 +68,12 @@ def test_figures_in_millimetres_are_not_set_beside_those_in_pixels(trained, edit
     assert [name for name in figures if summary.own_figure(name)] == ["dice"]
 
 
+def test_data_whose_masks_were_not_read_is_said_to_count_as_negative(trained, edit_manifest, tmp_path):
+    trained("segment").save(str(tmp_path / "a/model"))
+    data = edit_manifest(lambda row: {name.replace("mask", "outline"): cell for name, cell in row.items()})
+    assert "all count as negatives" in gbray.evaluate(tmp_path / "a/model", data, out=tmp_path / "a/out").notes[0]
+
+
 def test_a_mean_over_fewer_classes_is_no_drop(trained, edit_manifest, tmp_path):
     own = OwnTest(figures={"map50": {"value": 0.9, "low": 0.8, "high": 0.95}}, images=50, cross_validated=False)
     trained("detect").with_card(test=own).save(str(tmp_path / "a/model"))

@@ -27,6 +27,11 @@ from gbray.report.subgroups.measuring import measure_subgroups
 from gbray.report.summary.evaluation import Evaluation
 from gbray.report.testing import Case, Scorer, unfamiliar_share
 
+_NOTHING_MARKED = (
+    "No tested image has a mask or a box, so all count as negatives. If they have masks, name the manifest's column "
+    "with data.columns.mask."
+)
+
 
 def evaluate_model(model: Model, document: Mapping[str, Any], out: str | None) -> Evaluation:
     options = parse(EvaluateOptions, document)
@@ -57,7 +62,7 @@ def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
         confusion=scorer.confusion(cases),
         unfamiliar=unfamiliar_share(cases),
         sites=scorer.by_site(cases),
-        remarks=scorer.remarks,
+        remarks=[*scorer.remarks, *([] if present else [_NOTHING_MARKED])],
         unit=scorer.scoring.unit(dataset.samples),
         readings=scorer.readings(cases),
         size_errors=scorer.size_errors(cases),
