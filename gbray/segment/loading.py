@@ -20,6 +20,10 @@ _ALWAYS_A_REGION = (
     "image is normal. Add such images if it must."
 )
 _UNMARKED = "the image has no region, though others of its label have, and counts as a negative; check its mask"
+_JOINED = (
+    "the image has masks with different labels, and they are learned as one class; to tell them apart, "
+    "give it one mask with a value for each, and set data.mask_classes"
+)
 _NO_SPACING = "the image has no spacing, though others have, so all sizes are in pixels; add a 'spacing' column"
 _NARROW = (
     "By its spacing, a typical image is {:.1f} mm wide. If the spacing column is in centimetres, "
@@ -42,6 +46,7 @@ def as_regions(dataset: Dataset) -> Dataset:
         Problem(_UNMARKED, one.name, None, "warning") for one in samples if not one.marks and one.label in marked
     ]
     if not dataset.names_regions:
+        remarks += [Problem(_JOINED, sample.name, None, "warning") for sample in samples if len(sample.masks) > 1]
         samples = [sample.with_classes(lambda _: FOREGROUND) for sample in samples]
     joined = _rare_diagnoses(samples)
     samples = [replace(one, label=_largest_class(one), stratum=joined.get(one.label, one.label)) for one in samples]

@@ -189,6 +189,13 @@ def test_classes_come_from_mask_values_or_from_polygons(tmp_path):
         assert SEGMENT.trainer.adapt(SegmentParams(), dataset).augment.flip == 0
 
 
+def test_masks_of_different_labels_are_not_joined_in_silence(manifest, tmp_path):
+    rows = ["phantom-000.png,phantom-000_mask.png,liver,1", "phantom-000.png,phantom-002_mask.png,kidney,1"]
+    (tmp_path / "m.csv").write_text("\n".join(["image,mask,label,patient", *rows]))
+    dataset, classes = load(path=str(tmp_path / "m.csv"), root=str(manifest.parent))
+    assert classes.names == ("foreground",) and "learned as one class" in dataset.remarks[0].cause
+
+
 def test_boxes_are_no_outlines(edit_manifest):
     def boxed(row):
         is_boxed = row["image"] == "phantom-000.png"
