@@ -54,7 +54,7 @@ def test_an_ensemble_of_two_classes_gives_millimetres(manifest, read_csv, tiny_s
     assert (summary.metric, summary.unit, summary.flaws) == ("dice", "mm", [])
     assert summary.test["dice"]["value"] > 0.6 and {"hd95/cyst", "false_regions/mass <1/2>"} <= summary.test.keys()
     page = (out / "report.html").read_text()
-    assert "hd95 in mm" in page and "mass &lt;1/2&gt;" in page and (out / "figures/sizes.png").exists()
+    assert "HD95, in mm" in page and "mass &lt;1/2&gt;" in page and (out / "figures/sizes.png").exists()
 
     row = next(row for row in read_csv(out / "predictions.csv") if row["label"] == "cyst")
     done = command("gbray", "predict", "outlines", row["image"], "--spacing", "0.5", "--save-masks", tmp_path / "masks")
