@@ -27,6 +27,11 @@ from gbray.report.subgroups.measuring import measure_subgroups
 from gbray.report.summary.evaluation import Evaluation
 from gbray.report.testing import Case, Scorer, unfamiliar_share
 
+_NOTHING_MARKED = (
+    "No tested image has a mask or a box, so all count as negatives. If they have masks, name the manifest's column "
+    "with data.columns.mask."
+)
+
 
 def evaluate_model(model: Model, document: Mapping[str, Any], out: str | None) -> Evaluation:
     options = parse(EvaluateOptions, document)
@@ -44,6 +49,7 @@ def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
     seen = unfair_tests(model, dataset, options.same_ids)
     tested = fair_tests(dataset, seen)
     cases, scorer = predict_cases(model, dataset, tested), Scorer(task.scoring(card.classes), dataset, tested)
+    present = {name for sample in dataset.take(tested) for name in task.scoring.classes_in(sample)}
     summary = Evaluation(
         name=card.name,
         version=card.version,
@@ -56,7 +62,7 @@ def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
         confusion=scorer.confusion(cases),
         unfamiliar=unfamiliar_share(cases),
         sites=scorer.by_site(cases),
-        remarks=scorer.remarks,
+        remarks=[*scorer.remarks, *([] if present else [_NOTHING_MARKED])],
         unit=scorer.scoring.unit(dataset.samples),
         readings=scorer.readings(cases),
         size_errors=scorer.size_errors(cases),
@@ -66,6 +72,7 @@ def _evaluate(model: Model, options: EvaluateOptions, out: str) -> Evaluation:
         left_out=len(seen),
         data=_name_of(options.data.path),
         own_test=card.test,
+        absent=tuple(name for name in card.classes.names if name not in present),
     )
     write_evaluation(out, _report(model, scorer, summary, cases, seen))
     return summary

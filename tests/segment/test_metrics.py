@@ -70,6 +70,7 @@ def test_empty_cases():
     figures = measured(samples, outputs)
     assert [figures[f"{name}/mass"] for name in ("dice", "iou", "surface_dice")] == [0.5] * 3
     assert figures["hd95/mass"] == math.hypot(*SHAPE) / 2
+    assert "nothing was found in 1 of them" in MaskScoring(TWO).readings(samples, outputs)["hd95/mass"].words
     assert (figures["diameter_error/mass"], figures["false_regions/mass"]) == (0, 1)
     assert "dice/cyst" not in figures
     assert (figures["dice"], figures["false_regions/cyst"], figures["false_regions"]) == (0.5, 0, 0.5)
@@ -113,3 +114,4 @@ def test_drawing_the_usual_region_is_chance():
     scoring = MaskScoring(TWO)
     assert scoring.chance([case(number, mass=square(10, 10, 20)) for number in range(9)]).level == 1
     assert scoring.chance([case(number, mass=square(8 * number, 10, 8)) for number in range(9)]).level < 0.4
+    assert scoring.chance([case(0, mass=square(10, 10, 20)), case(1, cyst=square(40, 10, 20))]).level < 0.2

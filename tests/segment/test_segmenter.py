@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from pathlib import Path
 
 import cv2
@@ -16,6 +17,7 @@ from gbray.data.dataset import DataError
 from gbray.data.phantoms import phantom
 from gbray.data.pixels.images import encode_png, read_mask
 from gbray.data.source import Source
+from gbray.data.splits import SplitOptions, Splitter
 from gbray.evaluation.segmentation import dice
 from gbray.models.tasks import TASKS
 from gbray.segment.params import SegmentParams
@@ -152,6 +154,14 @@ def test_diagnoses_are_no_classes_and_a_manifest_needs_none(edit_manifest):
     assert {one.stratum for one in labelled.samples} == {"cyst", "mass", "clear"}
 
 
+@pytest.mark.parametrize("rare", [r"subject-\d+", "subject-000"])
+def test_rare_diagnoses_and_folders_of_patients_leave_the_split_whole(edit_manifest, rare):
+    data = edit_manifest(lambda row: row | {"label": row["patient"]} if re.fullmatch(rare, row["patient"]) else row)
+    splitter = Splitter(load(**data)[0], SplitOptions(), {})
+    (split,) = splitter.draw([0])
+    assert len(split.test) >= 8 and len(splitter.inner_folds(split, 5)) == 5
+
+
 def test_a_classifier_asks_for_the_labels_that_a_manifest_lacks(edit_manifest):
     data = edit_manifest(lambda row: {name: row[name] for name in ("image", "mask", "patient")})
     with pytest.raises(InputError, match="no column 'label'"):
@@ -179,6 +189,13 @@ def test_classes_come_from_mask_values_or_from_polygons(tmp_path):
         assert SEGMENT.trainer.adapt(SegmentParams(), dataset).augment.flip == 0
 
 
+def test_masks_of_different_labels_are_not_joined_in_silence(manifest, tmp_path):
+    rows = ["phantom-000.png,phantom-000_mask.png,liver,1", "phantom-000.png,phantom-002_mask.png,kidney,1"]
+    (tmp_path / "m.csv").write_text("\n".join(["image,mask,label,patient", *rows]))
+    dataset, classes = load(path=str(tmp_path / "m.csv"), root=str(manifest.parent))
+    assert classes.names == ("foreground",) and "learned as one class" in dataset.remarks[0].cause
+
+
 def test_boxes_are_no_outlines(edit_manifest):
     def boxed(row):
         is_boxed = row["image"] == "phantom-000.png"
@@ -187,6 +204,20 @@ def test_boxes_are_no_outlines(edit_manifest):
 
     with pytest.raises(DataError, match="1 x the image has a box, but no mask"):
         load(**edit_manifest(boxed))
+
+
+@pytest.mark.parametrize("box", [[100, 80, 30, 30], [20, 20, 10, 10]], ids=["beside", "within"])
+def test_a_box_is_no_outline_in_an_image_that_has_one(tmp_path, box):
+    (tmp_path / "a.png").write_bytes(encode_png(unseen("cyst")[0]))
+    organ = {"image_id": 1, "category_id": 0, "segmentation": [[10, 10, 60, 10, 60, 60, 10, 60]]}
+    coco = {
+        "images": [{"id": 1, "file_name": "a.png", "patient": "1"}],
+        "categories": [{"id": 0, "name": "liver"}, {"id": 1, "name": "cyst"}],
+        "annotations": [organ, {"image_id": 1, "category_id": 1, "bbox": box}],
+    }
+    (tmp_path / "coco.json").write_text(json.dumps(coco))
+    with pytest.raises(DataError, match="has a box, but no mask"):
+        load(path=str(tmp_path / "coco.json"))
 
 
 def test_sizes_have_one_unit_and_a_spacing_in_centimetres_is_noticed(edit_manifest):

@@ -54,7 +54,7 @@ def test_an_ensemble_of_two_classes_gives_millimetres(manifest, read_csv, tiny_s
     assert (summary.metric, summary.unit, summary.flaws) == ("dice", "mm", [])
     assert summary.test["dice"]["value"] > 0.6 and {"hd95/cyst", "false_regions/mass <1/2>"} <= summary.test.keys()
     page = (out / "report.html").read_text()
-    assert "hd95 in mm" in page and "mass &lt;1/2&gt;" in page and (out / "figures/sizes.png").exists()
+    assert "HD95, in mm" in page and "mass &lt;1/2&gt;" in page and (out / "figures/sizes.png").exists()
 
     row = next(row for row in read_csv(out / "predictions.csv") if row["label"] == "cyst")
     done = command("gbray", "predict", "outlines", row["image"], "--spacing", "0.5", "--save-masks", tmp_path / "masks")
@@ -130,6 +130,12 @@ def test_the_region_models_patients_are_never_tested(edit_manifest, finder, trai
     assert (evaluation.images, evaluation.region.drawn) == (8, 8)
     with pytest.raises(InputError, match=r"params\.region=auto"):
         gather_inputs(parse_study(study | {"data": lesions(before="subject-024")}))
+
+
+def test_a_class_without_regions_is_refused_for_that(manifest):
+    params = {"model": "paper-cnn", "region": "auto"}
+    with pytest.raises(InputError, match="12 of the 12 that are labelled 'clear' have none"):
+        gather_inputs(parse_study({"task": "classify", "data": str(manifest), "params": params}))
 
 
 def test_an_image_without_a_grade_is_wrong_whatever_its_label(phantoms):

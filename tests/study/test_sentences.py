@@ -97,6 +97,7 @@ def test_folds_are_all_counted_and_their_seeds_are_named(study, bags):
     assert header == ["split", "train", "test", "test: 0", "test: 1"] and len(rows) == 6
     assert sum(int(row[-1]) for row in rows) == 2 * 20
     assert ran.summary.readings["recall"].words == "40 of 40 '1' bags called '1'"
+    assert "40 of 40 '1' bags" in ran.card["Result"] and "Each count is a sum over the seeds" in ran.card["Result"]
 
 
 def test_too_few_positives_cannot_support_a_sensitivity(study, bags):
@@ -206,6 +207,21 @@ def test_a_detector_is_counted_by_box_by_image_and_by_patient(study, manifest, t
     spoiled[mass] = replace(spoiled[mass], output=Boxes(ran.inputs.classes, np.zeros((0, 6))))
     worst = ran.results.scorer.worst(spoiled, 3)
     assert worst[0] is spoiled[mass] and ran.inputs.dataset.samples[worst[1].index].label == "mass"
+
+
+def test_a_corrected_spacing_is_another_study_on_the_same_stages(study, edit_manifest, tiny_segmenter):
+    data, params = edit_manifest(lambda row: row | {"spacing": "0.05"}), tiny_segmenter | {"epochs": 1}
+    wrong, right = (study(task="segment", data=data | {"spacing_unit": unit}, params=params) for unit in ("mm", "cm"))
+    assert wrong.inputs.key != right.inputs.key and right.summary.stages["run"] == 0
+    assert right.summary.test["hd95"]["value"] == pytest.approx(10 * wrong.summary.test["hd95"]["value"])
+    assert not right.summary.arms["default"].val.keys() & {"hd95", "diameter_error", "surface_dice"}
+
+
+def test_a_long_card_is_cut_for_mlflow_alone_and_never_inside_a_figure():
+    card = {"Test figures": "\n".join(["- AUC 0.215"] * 500)}
+    assert writing.as_markdown(card).count("0.215") == 500
+    short = writing.as_description(card)
+    assert len(short) <= 5000 and short.count("- AUC") == short.count("0.215") > 400
 
 
 @pytest.mark.filterwarnings("error:Glyph")

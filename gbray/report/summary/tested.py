@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 
+from gbray.core.options import Options
 from gbray.data.pixels.viewport import Unit
 from gbray.evaluation.metrics import split_level
 from gbray.evaluation.segmentation import SURFACE_MILLIMETRES, SURFACE_SHARE
@@ -16,7 +17,7 @@ AT_A_GLANCE = ("precision", "recall", "specificity")
 _AS_A_TEST = ("auc", "sensitivity", "positive_specificity")
 _UNITS = {
     "mm": f"hd95 and diameter_error are in millimetres, and surface_dice allows {SURFACE_MILLIMETRES:g} mm.",
-    "px": "The data states no pixel spacing, so hd95 and diameter_error are in pixels, and surface_dice allows "
+    "px": "Not every image has a pixel spacing, so hd95 and diameter_error are in pixels, and surface_dice allows "
     f"{SURFACE_SHARE:.0%} of an image's longer side.",
 }
 
@@ -93,11 +94,18 @@ class Tested:
         return [self.region.in_words(self.metric)] if self.region else []
 
     def to_json(self) -> str:
-        return json.dumps({"verdict": self.verdict} | asdict(self), indent=1)
+        return json.dumps({"verdict": self.verdict} | asdict(self), indent=1, default=Options.model_dump)
 
     @property
     def key_counts(self) -> list[str]:
-        return [f"{one.title}: {one.words}." for name, one in self.readings.items() if one.is_key and name in self.test]
+        keys = [f"{one.title}: {one.words}." for name, one in self.readings.items() if one.is_key and name in self.test]
+        return keys + self.about_seeds
+
+    @property
+    def about_seeds(self) -> list[str]:
+        """Or else the counts would pass for the size of the test set."""
+        has_several = any("sd" in figure for figure in self.test.values())
+        return ["Each count is a sum over the seeds, so it counts an image once for each."] if has_several else []
 
     @property
     def has_one_image_a_patient(self) -> bool:
