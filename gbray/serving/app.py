@@ -12,7 +12,8 @@ from ray.serve.handle import DeploymentHandle
 from gbray.runtime.ray_private import Address, answer_directly_at, proxy_host
 from gbray.serving.access import KEY_VARIABLE, check_exposure
 from gbray.serving.replicas import Explanations, Predictions
-from gbray.serving.routes import RETRY_SECONDS, make_api
+from gbray.serving.responses import RETRY_SECONDS
+from gbray.serving.routes import make_api
 
 
 @serve.ingress()

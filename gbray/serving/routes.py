@@ -1,17 +1,13 @@
 """The HTTP routes."""
 
-import os
-from collections.abc import Awaitable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from fastapi import FastAPI, HTTPException, Request
-from fastapi.concurrency import run_in_threadpool
+from fastapi import FastAPI, Request
 from fastapi.responses import FileResponse, JSONResponse, Response
 from pydantic import Field
-from ray.serve.exceptions import BackPressureError
 from ray.serve.handle import DeploymentHandle
 from starlette.staticfiles import StaticFiles
 
@@ -19,17 +15,14 @@ from gbray.core.errors import InputError
 from gbray.core.options import Options
 from gbray.explain import ExplainOptions
 from gbray.runtime.ray_private import grpc_carries, node_metrics
-from gbray.serving import feedback
 from gbray.serving.access import CHALLENGE, MAX_MESSAGE_BYTES, Guard, has_key
+from gbray.serving.feedback_routes import feedback_routes
 from gbray.serving.forms import describe_form, read_form
-from gbray.serving.replicas import QUEUE_IS_FULL, Predictions, Refusal, Upload
+from gbray.serving.replicas import Predictions, Upload
+from gbray.serving.responses import UNCACHED, answer_of
 
-RETRY_SECONDS = 2
-_RETRY = {"Retry-After": str(RETRY_SECONDS)}
 _STATIC = Path(__file__).with_name("static")
 _OWN_ASSETS = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"}
-_UNCACHED = {"Cache-Control": "no-store"}
-_MOST_NAMED_FILES = 20
 
 
 class PreviewOptions(Options):
@@ -58,7 +51,7 @@ def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str)
         """The champion's `label`, `probabilities` and `unfamiliar`, with a detector's `detections` or a segmenter's
         `regions`. With `Accept: image/png`, the mask alone, if the model draws outlines."""
         image, mask, options = await read_form(request, PredictOptions)
-        answer = await _answer(predictions.predict(Upload(name, image, mask, options.spacing), _wants_png(request)))
+        answer = await answer_of(predictions.predict(Upload(name, image, mask, options.spacing), _wants_png(request)))
         return Response(answer["mask"], 200, _naming(answer), "image/png") if "mask" in answer else JSONResponse(answer)
 
     @api.post("/v1/models/{name}/explain", openapi_extra=describe_form(ExplainForm))
@@ -67,36 +60,11 @@ def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str)
         `Accept: image/png`, the overlay alone."""
         image, mask, options = await read_form(request, ExplainForm)
         as_png, upload = _wants_png(request), Upload(name, image, mask, options.spacing)
-        answer = await _answer(explanations.explain.remote(upload, options.model_dump(exclude={"spacing"}), as_png))
+        answer = await answer_of(explanations.explain.remote(upload, options.model_dump(exclude={"spacing"}), as_png))
         headers = _naming(answer)
         return Response(answer["overlay"], 200, headers, "image/png") if as_png else JSONResponse(answer, 200, headers)
 
-    @api.post("/v1/models/{name}/feedback", status_code=201, openapi_extra=describe_form(feedback.Feedback, ["image"]))
-    async def give_feedback(name: str, request: Request) -> dict[str, Any]:
-        """Stores agreement or disagreement, with the model's version and the image's hash."""
-        image, _, given = await read_form(request, feedback.Feedback)
-        model = await _answer(predictions.check(Upload(name, image)))
-        try:
-            # Not asyncio's few threads, where a slow store would hold up the previews.
-            return await run_in_threadpool(feedback.record, model["name"], model["version"], image, given)
-        except OSError as error:
-            raise HTTPException(503, f"the feedback was not stored: {error.strerror or error}", _RETRY) from None
-
-    @api.get("/v1/models/{name}/feedback")
-    def export_feedback(name: str) -> Response:
-        """All feedback on the model's versions, as CSV. Where stored files cannot be read, the header
-        X-Skipped-Count counts them, and X-Skipped-Files names the first 20."""
-        name = predictions.champions.registered_name(name)
-        try:
-            export = feedback.export(name)
-        except OSError as error:
-            raise HTTPException(503, f"the feedback cannot be read: {error.strerror or error}", _RETRY) from None
-        headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}-feedback.csv"}
-        if export.skipped:
-            named = export.skipped[:_MOST_NAMED_FILES]
-            headers["X-Skipped-Files"] = ", ".join(quote(os.fsencode(file)) for file in named)
-            headers["X-Skipped-Count"] = str(len(export.skipped))
-        return Response(export.csv, 200, headers | _UNCACHED, "text/csv")
+    api.include_router(feedback_routes(predictions))
 
     @api.get("/v1/models")
     async def models() -> dict[str, Any]:
@@ -107,8 +75,8 @@ def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str)
     async def preview(request: Request) -> Response:
         """One frame as PNG, as gbray reads it. The header X-Frames counts the file's frames."""
         image, _, options = await read_form(request, PreviewOptions)
-        png, frames = await _answer(predictions.preview(image, options.frame))
-        return Response(png, 200, {"X-Frames": str(frames)} | _UNCACHED, "image/png")
+        png, frames = await answer_of(predictions.preview(image, options.frame))
+        return Response(png, 200, {"X-Frames": str(frames)} | UNCACHED, "image/png")
 
     @api.get("/healthz")
     async def health() -> dict[str, str]:
@@ -138,18 +106,8 @@ def _wants_png(request: Request) -> bool:
 
 
 def _naming(answer: dict[str, Any]) -> dict[str, str]:
-    return {"X-Model": quote(answer["model"]), "X-Model-Version": str(answer["version"])} | _UNCACHED
+    return {"X-Model": quote(answer["model"]), "X-Model-Version": str(answer["version"])} | UNCACHED
 
 
 def _is_public(path: str) -> bool:
     return path in ("", "/", "/healthz", "/docs") or path.startswith("/static/")
-
-
-async def _answer(call: Awaitable[Any] | Any) -> Any:
-    try:
-        answer = await call
-    except BackPressureError:
-        answer = QUEUE_IS_FULL
-    if isinstance(answer, Refusal):
-        raise HTTPException(answer.status, answer.detail, _RETRY if answer.status == 503 else None)
-    return answer
