@@ -10,10 +10,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
+from cachetools.func import ttl_cache
 
+from gbray.core.errors import InputError
 from gbray.data.pixels.scans import Scan
 
 if TYPE_CHECKING:
+    from gbray.models.folder import Card
     from gbray.models.model import Model
 
 _POLL_SECONDS = 2
@@ -67,6 +70,11 @@ class Champions:
             raise UnavailableModelError(problem)
         raise UnknownModelError("no registered model of that name has a champion; /v1/models lists those that do")
 
+    def card(self, name: str, version: int | None) -> "Card":
+        """Of the champion, or of another registered version, whose prediction a reader may still have open."""
+        card = self.get(name).card
+        return card if version in (None, card.version) else _registered_card(card.name, version)
+
     def refresh(self) -> None:
         from gbray.tracking import registry
 
@@ -109,3 +117,15 @@ class Champions:
                 self.refresh()
             except Exception as error:
                 _logger.warning("MLflow does not answer (%s), so the champions stay.", type(error).__name__)
+
+
+@ttl_cache(maxsize=32)
+def _registered_card(name: str, version: int) -> "Card":
+    from gbray.tracking.registry import load_registered
+    from gbray.tracking.store import open_client
+
+    try:
+        open_client()
+    except InputError:
+        raise UnavailableModelError(f"version {version} cannot be looked up, as MLflow does not answer") from None
+    return load_registered(f"{name}/{version}").card

@@ -20,7 +20,15 @@ _FILES = {
 
 
 async def read_form(request: Request, kind: type[OptionsT]) -> tuple[bytes, bytes | None, OptionsT]:
-    """The image, the mask, and the options, which may stand in the form or in the query."""
+    """The image, the mask, and the options."""
+    files, options = await read_fields(request, kind)
+    if "image" not in files:
+        raise InputError("the field 'image' is missing")
+    return files["image"], files.get("mask"), options
+
+
+async def read_fields(request: Request, kind: type[OptionsT]) -> tuple[dict[str, bytes], OptionsT]:
+    """The files by their fields, and the options, which may stand in the form or in the query."""
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise InputError("send multipart/form-data with the file in the field 'image', as curl -F image=@scan.png does")
     files: dict[str, bytes] = {}
@@ -36,11 +44,9 @@ async def read_form(request: Request, kind: type[OptionsT]) -> tuple[bytes, byte
                 raise InputError("send the files themselves, in the fields 'image' and 'mask': -F image=@scan.png")
             elif value:
                 options[name] = value
-    if "image" not in files:
-        raise InputError("the field 'image' is missing")
     for name in (name for name, content in files.items() if not content):
         raise InputError(f"the {name} file is empty")
-    return files["image"], files.get("mask"), parse(kind, options)
+    return files, parse(kind, options)
 
 
 def describe_form(kind: type[Options], files: Sequence[str] = tuple(_FILES)) -> dict[str, Any]:

@@ -15,16 +15,19 @@ from urllib.parse import quote
 
 import numpy as np
 import ray
+from fastapi.concurrency import run_in_threadpool
 from ray.serve import metrics
 
 from gbray.core.errors import InputError
 from gbray.core.hashing import hash_bytes
 from gbray.data.pixels.scans import Scan
+from gbray.review.reading import Extent
 from gbray.runtime.ray_private import listen_on_own_address
 from gbray.serving.batching import Batcher, Job
 from gbray.serving.champions import Champions, UnavailableModelError, UnknownModelError
 
 if TYPE_CHECKING:
+    from gbray.models.folder import Card
     from gbray.models.model import Model
 
 _LARGEST_BATCH = 16
@@ -132,13 +135,16 @@ class Predictions(_Replica):
 
         return await self._read(draw)
 
-    async def check(self, upload: Upload) -> dict[str, Any] | Refusal:
-        """The model's description, if it can read the image."""
+    async def card(self, name: str, version: int | None) -> "Card | Refusal":
+        return await _or_refusal(run_in_threadpool(self.champions.card, name, version))
 
-        def read() -> dict[str, Any]:
-            model = self.champions.get(upload.name)
-            model.read(upload.image)
-            return _description(model)
+    async def extent(self, upload: Upload) -> Extent | Refusal:
+        """The image's size, if the model can read it."""
+
+        def read() -> Extent:
+            scan = self.champions.get(upload.name).read(upload.image)
+            width, height = scan.viewport.frame
+            return Extent(width=width, height=height, frames=len(scan.frames))
 
         return await self._read(read)
 

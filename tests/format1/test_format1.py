@@ -1,5 +1,7 @@
 """What gbray 0.1.0 stored opens whole. `write.py` made the archives in /srv/lab, so the store has also been moved."""
 
+import csv
+import io
 import json
 import sqlite3
 import tarfile
@@ -10,7 +12,8 @@ import pytest
 from mlflow import MlflowClient
 
 import gbray
-from gbray.serving import feedback
+from gbray.review import store
+from gbray.review.table import readings_csv
 
 HERE = Path(__file__).parent
 EXPECTED = json.loads((HERE / "expected.json").read_text())
@@ -98,7 +101,9 @@ def test_every_stage_is_whole_and_belongs_to_its_study(lab, command):
 
 
 def test_feedback_is_exported_as_before(lab):
-    assert feedback.export("classify").csv.decode() == EXPECTED["feedback"]
+    readings, skipped = store.load("classify")
+    now, then = (list(csv.reader(io.StringIO(text))) for text in (readings_csv(readings).decode(), EXPECTED["feedback"]))
+    assert ([row[: len(then[0])] for row in now], skipped) == (then, [])
 
 
 def test_a_study_goes_on_with_its_patients_sides_and_keeps_the_old_result(lab, read_csv):
