@@ -3,6 +3,7 @@
 import hmac
 import ipaddress
 import os
+import re
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
@@ -69,7 +70,7 @@ class Guard:
         if not has_key(headers, self.key):
             return JSONResponse({"detail": "send the service's key as 'Authorization: Bearer KEY'"}, 401, CHALLENGE)
         if not self.key and not _is_local(headers):
-            detail = f"without {KEY_VARIABLE}, the service answers only at localhost, and to no other site's pages"
+            detail = f"without {KEY_VARIABLE}, the service answers only localhost, and no other machine or site"
             return JSONResponse({"detail": detail}, 403)
         if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES:
             return JSONResponse({"detail": _TOO_LARGE}, 413)
@@ -77,11 +78,20 @@ class Guard:
 
 
 def _is_local(headers: Headers) -> bool:
-    """Any page in the user's browser can send requests to loopback, under its own name if it rebinds that."""
-    host = headers.get("host", "localhost")
+    """Any page in the user's browser can send requests to loopback, under its own name if it rebinds that.
+
+    So can a proxy, for callers on other machines.
+    """
+    hosts = [headers.get("host", "localhost"), *_listed(headers, "x-forwarded-host")]
+    forwarded = re.findall(r'for="?\[?([^\]";,]+)', ",".join(headers.getlist("forwarded")), re.IGNORECASE)
+    callers = [*_listed(headers, "x-forwarded-for"), *_listed(headers, "x-real-ip"), *forwarded]
     try:
-        return (
-            is_loopback(urlsplit(f"//{host}").hostname) and urlsplit(headers.get("origin", f"//{host}")).netloc == host
-        )
+        names = [urlsplit(f"//{host}").hostname for host in hosts]
+        origin = urlsplit(headers.get("origin", f"//{hosts[0]}")).netloc
     except ValueError:
         return False
+    return all(map(is_loopback, [*names, *callers])) and origin in hosts
+
+
+def _listed(headers: Headers, name: str) -> list[str]:
+    return [value.strip() for line in headers.getlist(name) for value in line.split(",")]

@@ -11,6 +11,7 @@ from ray.serve.handle import DeploymentHandle
 
 from gbray.runtime.ray_private import Address, answer_directly_at, proxy_host
 from gbray.serving.access import KEY_VARIABLE, check_exposure
+from gbray.serving.redirects import RelativeRedirects
 from gbray.serving.replicas import Explanations, Predictions
 from gbray.serving.responses import RETRY_SECONDS
 from gbray.serving.routes import make_api
@@ -28,7 +29,9 @@ class Ingress:
         self.predictions, self.explanations = Predictions(), explanations
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        return make_api(self.predictions, self.explanations, os.environ.get(KEY_VARIABLE, ""))
+        api = make_api(self.predictions, self.explanations, os.environ.get(KEY_VARIABLE, ""))
+        api.add_middleware(RelativeRedirects)
+        return api
 
 
 def build(arguments: dict[str, Any]) -> serve.Application:

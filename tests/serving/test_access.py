@@ -27,6 +27,20 @@ def test_without_a_key_only_local_callers_and_the_own_page_are_answered(keyless)
         assert keyless.post("/", headers=headers).status_code == status
 
 
+def test_without_a_key_a_proxy_serves_its_own_machine_alone(keyless):
+    page = {"X-Forwarded-Host": "localhost:8443", "Origin": "https://localhost:8443"}
+    for headers, status in [
+        (page | {"X-Forwarded-For": "127.0.0.1"}, 200),
+        ({"Forwarded": 'for="[::1]:4711";proto=https'}, 200),
+        (page | {"X-Forwarded-For": "127.0.0.1, 192.0.2.7"}, 403),
+        ({"X-Real-IP": "192.0.2.7"}, 403),
+        ({"Forwarded": "for=192.0.2.7;proto=https"}, 403),
+        ({"X-Forwarded-Host": "other.example", "Origin": "https://other.example"}, 403),
+        (page | {"Host": "other.example"}, 403),
+    ]:
+        assert keyless.post("/", headers=headers).status_code == status, headers
+
+
 def test_an_upload_of_unstated_length_is_cut_off_at_the_limit(keyless, monkeypatch):
     monkeypatch.setattr(access, "MAX_UPLOAD_BYTES", 100)
     assert [keyless.post("/", content=iter([b"x" * size])).status_code for size in (100, 101)] == [200, 413]

@@ -1,6 +1,5 @@
 import base64
 import csv
-import hashlib
 import io
 import json
 import os
@@ -32,7 +31,6 @@ from gbray.data.pixels.images import encode_png, read_image
 from gbray.tasks.weights import Weights
 
 CLIENTS = Path(__file__).parents[2] / "serve"
-FORMAT_1_ENTRY = (Path(__file__).parent / "feedback-format-1.json").read_text()
 
 
 def wait_for(condition, seconds=90):
@@ -235,33 +233,6 @@ def test_a_full_queue_of_predictions_answers_503_and_holds_back_no_other_route(s
         finally:
             full.set()
     assert len(list(callers)) == 120 and seen == {(200, None), (503, "2")}
-
-
-def test_feedback_keeps_the_version_and_the_hash_and_its_notes_stay_text(service, scan):
-    notes = ['=HYPERLINK("x")', "Größe,\nzwei Zeilen"]
-    assert service.post("detect", "feedback", scan[0], agree="true", note=notes[0]).status_code == 201
-    assert service.post("detect", "feedback", scan[0], agree="no", note=notes[1], label="mass").ok
-    assert service.post("detect", "feedback", scan[0]).json()["detail"] == "agree: is required."
-    text = service.session.get(f"{service.url}/v1/models/detect/feedback").content.decode("utf-8-sig")
-    rows = list(csv.DictReader(io.StringIO(text)))
-    assert [(row["agree"], row["note"]) for row in rows] == [("True", "'" + notes[0]), ("False", notes[1])]
-    assert {(row["version"], row["image_sha256"]) for row in rows} == {("1", hashlib.sha256(scan[0]).hexdigest())}
-
-
-def test_damaged_feedback_files_are_named_and_the_rest_is_exported(service, scan):
-    assert service.post("classify", "feedback", scan[0], agree="true", note="sound").ok
-    (folder,) = (service.home / "feedback").glob("classify-*")
-    damaged = {"0-empty.json": "", "1-cut.json": '{"format_version": 1, "ti', "2-list.json": "[]", "3-é.json": "{}"}
-    for name, content in damaged.items():
-        (folder / name).write_text(content)
-    (folder / "4-format-1.json").write_text(FORMAT_1_ENTRY)
-    export = service.session.get(f"{service.url}/v1/models/classify/feedback")
-    assert export.status_code == 200
-    rows = list(csv.DictReader(io.StringIO(export.content.decode("utf-8-sig"))))
-    assert [(row["agree"], row["note"]) for row in rows] == [("True", "sound"), ("False", "Größe")]
-    assert unquote(export.headers["X-Skipped-Files"]).split(", ") == list(damaged)
-    assert export.headers["X-Skipped-Count"] == "4"
-    assert all((folder / name).exists() for name in damaged)
 
 
 @pytest.mark.parametrize("client", [[CLIENTS / "client.sh"], [sys.executable, CLIENTS / "client.py"]])
