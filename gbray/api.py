@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from gbray.core import environment, signals
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from gbray.report.comparing.summary import ModelComparison
     from gbray.report.summary.evaluation import Evaluation
     from gbray.report.summary.study import Summary
+    from gbray.review.summary import FeedbackSummary
 
 
 def run(*arguments: str | os.PathLike[str], out: str | os.PathLike[str] | None = None, **settings: Any) -> "Summary":
@@ -82,3 +84,26 @@ def compare(
     document = read_document(None, overrides, settings | {"data": data})
     references = os.fspath(model_a), os.fspath(model_b)
     return compare_models(load(model_a), load(model_b), references, document, os.fspath(out) if out else None)
+
+
+def feedback(
+    name: str | os.PathLike[str],
+    data: str | os.PathLike[str] | dict[str, Any],
+    *overrides: str,
+    out: str | os.PathLike[str],
+    readings: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
+    **settings: Any,
+) -> "FeedbackSummary":
+    """Match readers' feedback on a model to the files in `data`, and write the next study's manifest into `out`.
+
+    `readings` are CSV files that the review page or the service saved. They take the place of the feedback store.
+
+    >>> gbray.run(*gbray.feedback("lesions", "scans/manifest.csv", out="round-2").next_study)
+    """
+    environment.limit_spinning()
+    from gbray.review.command import collect_feedback
+    from gbray.study.config.document import read_document
+
+    document = read_document(None, overrides, settings | {"data": data})
+    saved = [readings] if isinstance(readings, str | os.PathLike) else readings
+    return collect_feedback(os.fspath(name), document, os.fspath(out), [os.fspath(file) for file in saved])

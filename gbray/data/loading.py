@@ -44,7 +44,7 @@ def load_dataset(source: Source) -> Dataset:
     problems += [*respelled, *_refuse_masks(files)]
     samples, unnamed = name_patients([file for file in files if file.samples], source.patient)
     samples, copies = tie_copies(sorted(samples, key=lambda one: (one.digest, one.patient, one.name)))
-    problems += [*listing.problems, *(one for file in files for one in file.problems), *_unnamed_values(files)]
+    problems += [*listing.problems, *(one for file in files for one in file.problems), *unnamed_values(files)]
     problems += [*unnamed, *copies, *_scale_remarks(files, scale)]
     if source.mask_values and samples and not any(sample.marks for sample in samples):
         problems.append(Problem("No mask holds a value of data.mask_values. Leave it out to see which they hold."))
@@ -120,7 +120,7 @@ def _no_images(source: Source) -> InputError:
     return InputError(f"{source.path} holds no images. Give a manifest, or a folder with one subfolder a class.")
 
 
-def _unnamed_values(files: Sequence[Opened]) -> list[Problem]:
+def unnamed_values(files: Sequence[Opened]) -> list[Problem]:
     """Under a label, a mask's one value may be any. Without labels, values that differ between masks are classes."""
     values = sorted(set[str]().union(*(file.unnamed_values for file in files)), key=lambda value: (len(value), value))
     unlabelled = set[str]().union(*(file.unnamed_values for file in files if not file.entries[0].label))

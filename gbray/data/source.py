@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 from pydantic import Field, ValidationError, field_validator, model_validator
@@ -38,6 +38,7 @@ class Columns(Options):
     label: str = "label"
     patient: str = "patient"
     mask: str = "mask"
+    mask_class: str = "mask_class"
     x0: str = "x0"
     y0: str = "y0"
     x1: str = "x1"
@@ -77,6 +78,7 @@ class Source(Options):
     """Of the manifest's `spacing` column."""
     pixel_scale: Scale | None = None
     """The values of black and white in deep images that declare none. By default it is found from the data."""
+    needs_labels: ClassVar[bool] = True
 
     @model_validator(mode="before")
     @classmethod
@@ -130,6 +132,12 @@ class Source(Options):
         return pattern
 
 
+class UnlabelledSource(Source):
+    """Data of which any image may still lack its label or its mask. Such an image is listed with an empty label."""
+
+    needs_labels: ClassVar[bool] = False
+
+
 class PackedMask(Protocol):
     """A mask inside an annotation file. It is unpacked once its image's size is known to be within the limits."""
 
@@ -173,6 +181,8 @@ class Entry:
     """Whether only its content can tell if the file is an image."""
     maybe_mask: bool = False
     """Whether it is named after an image beside it."""
+    names_region: bool = False
+    """Whether its label is a manifest's `mask_class`."""
 
 
 @dataclass(frozen=True)

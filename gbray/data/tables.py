@@ -37,7 +37,7 @@ def read_sheets(content: bytes, name: str) -> list[list[list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows: list[list[str]] = []
     try:
-        rows.extend([cell.strip() for cell in row] for row in reader)
+        rows.extend([_unescaped(cell).strip() for cell in row] for row in reader)
     except csv.Error:
         fault = f"The table is not valid CSV from row {len(rows) + 1} on. Look there for an unclosed quote."
         raise InputError(fault) from None
@@ -109,6 +109,11 @@ def _is_formula(cell: object) -> bool:
     return isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not _PLAIN_NUMBER.fullmatch(cell)
 
 
+def _unescaped(cell: str) -> str:
+    """Without the apostrophe that `to_csv` puts before it."""
+    return cell[1:] if cell.startswith("'") and _is_formula(cell[1:]) else cell
+
+
 def _sheets(content: bytes) -> Iterator[list[list[str]]]:
     import openpyxl
 
@@ -133,4 +138,4 @@ def _sheets(content: bytes) -> Iterator[list[list[str]]]:
 def _as_text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return "" if value is None else str(value).strip()
+    return "" if value is None else _unescaped(str(value)).strip()

@@ -111,6 +111,15 @@ def weighted_kappa(calls: Calls, grades: np.ndarray, weights: np.ndarray) -> np.
     return 1 - ratio(mean((true - called) ** 2), by_chance.round(12))
 
 
+def cohen_kappa(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of two raters' labels, with every disagreement counting alike."""
+    shared = np.intersect1d(first, second)
+    counts = [weights @ (labels[:, None] == shared) for labels in (first, second)]
+    total = weights.sum(1)
+    by_chance = (counts[0] * counts[1]).sum(1)
+    return 1 - ratio(total * (weights @ (first != second)), total**2 - by_chance)
+
+
 def diagnostic_metrics(calls: Calls, weights: np.ndarray) -> Metrics:
     """Of class 1 against class 0."""
     own = _against_the_rest(calls, 1, weights)

@@ -15,7 +15,7 @@ from gbray.core.errors import InputError
 from gbray.core.hashing import hash_values
 from gbray.core.storage.swap import digest, digest_of, recover, swap
 
-Kind = Literal["study", "evaluation", "comparison", "check", "failure"]
+Kind = Literal["study", "evaluation", "comparison", "check", "feedback", "failure"]
 """A failure is what a command that gave no result says about the cause."""
 
 EARLIER = "earlier"
@@ -30,6 +30,7 @@ USUAL_FILES: dict[Kind, tuple[str, ...]] = {
     "evaluation": (*_TESTED, "left-out.csv"),
     "comparison": (_SUMMARY, "report.html", "metrics.csv", "audit.csv", "left-out.csv", *_PAIRED),
     "check": ("audit.csv", "contact-sheet.png"),
+    "feedback": (_SUMMARY, "manifest.csv", "readings.csv", "held-back.csv", "left-out.csv"),
     "failure": ("problems.csv", "failures.txt"),
 }
 

@@ -15,7 +15,7 @@ from gbray.report import folder
 from gbray.report.folder import USUAL_FILES, Kind
 
 _CHECK, _FAILED = "check", "failed"
-_SUBFOLDERS = ("model", "figures", folder.EARLIER, _CHECK, _FAILED)
+_SUBFOLDERS = ("model", "figures", "masks", folder.EARLIER, _CHECK, _FAILED)
 
 
 def check_study_out(out: str, source: Source) -> None:
@@ -31,9 +31,9 @@ def check_evaluation_out(out: str, source: Source, kind: Kind = "evaluation") ->
 
 
 def place_for_check(out: str, source: Source) -> str:
-    """An audit does not take the place of a study, an evaluation or a comparison."""
+    """An audit does not take the place of any other result."""
     with _usable(out, source):
-        place = f"{out}/{_CHECK}" if folder.kind_in(out) in ("study", "evaluation", "comparison") else out
+        place = out if folder.kind_in(out) in (None, "check", "failure") else f"{out}/{_CHECK}"
         folder.check_names_are_free(place, USUAL_FILES["check"])
     return place
 

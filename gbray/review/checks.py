@@ -10,6 +10,8 @@ from gbray.review.reading import Extent, Reading, Shape
 if TYPE_CHECKING:
     from gbray.models.folder import Card
 
+_ROUNDING_PIXELS = 0.5
+
 
 def finds_regions(card: "Card") -> bool:
     """Whether the model is a detector or a segmenter, whose label follows from what it marks."""
@@ -56,10 +58,11 @@ def _check_consistent(reading: Reading, card: "Card") -> None:
     label, prediction = reading.named_label, reading.prediction
     if reading.agree and prediction and label != prediction:
         raise InputError(f"label: the reading agrees with '{prediction}', but its label is '{label}'")
-    if not finds_regions(card):
-        if not reading.agree and label and label == prediction and reading.marks is None:
-            raise InputError(f"label: the reading disagrees with '{prediction}', but gives that very label")
-    elif label and reading.marks is not None:
+    # A reader may accept the class of a finding, and disagree with its place.
+    has_place = reading.marks is not None or (finds_regions(card) and label != card.classes.negative)
+    if not reading.agree and label and label == prediction and not has_place:
+        raise InputError(f"label: the reading disagrees with '{prediction}', but gives that very label")
+    if finds_regions(card) and label and reading.marks is not None:
         marked = {mark.label for mark in reading.marks}
         if label == card.classes.negative and marked:
             raise InputError(f"marks: an image that is '{label}' has none; remove them, or change the label")
@@ -69,6 +72,7 @@ def _check_consistent(reading: Reading, card: "Card") -> None:
 
 def _check_inside(mark: Shape, extent: Extent | None) -> None:
     x0, y0, x1, y1 = mark.bounds
-    if min(x0, y0) < 0 or (extent and (x1 > extent.width or y1 > extent.height)):
+    overhangs = [-x0, -y0, *([x1 - extent.width, y1 - extent.height] if extent else [])]
+    if max(overhangs) > _ROUNDING_PIXELS:
         size = f" of {extent.width} x {extent.height} pixels" if extent else ""
         raise InputError(f"marks: one reaches outside the image{size}")

@@ -102,7 +102,9 @@ def test_every_stage_is_whole_and_belongs_to_its_study(lab, command):
 
 def test_feedback_is_exported_as_before(lab):
     readings, skipped = store.load("classify")
-    now, then = (list(csv.reader(io.StringIO(text))) for text in (readings_csv(readings).decode(), EXPECTED["feedback"]))
+    now, then = (
+        list(csv.reader(io.StringIO(text))) for text in (readings_csv(readings).decode(), EXPECTED["feedback"])
+    )
     assert ([row[: len(then[0])] for row in now], skipped) == (then, [])
 
 

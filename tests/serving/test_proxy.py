@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 
-# nginx's default, the service's own address as Host, is the harder case.
+# The location is that of docs/serving.md. nginx gives the service's own address as Host.
 CONFIG = """
 daemon off; master_process off; pid {folder}/pid; error_log {folder}/errors;
 events {{}}
@@ -22,9 +22,9 @@ http {{
             proxy_pass {service}/;
             proxy_set_header X-Forwarded-For $remote_addr;
             proxy_set_header X-Forwarded-Host $http_host;
-            proxy_set_header X-Forwarded-Proto $scheme;
             proxy_http_version 1.1;
             proxy_request_buffering off;
+            proxy_max_temp_file_size 0;
             client_max_body_size 256m;
             proxy_read_timeout 300s;
         }}

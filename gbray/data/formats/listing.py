@@ -28,11 +28,12 @@ FILE_SUFFIXES = (*tables.SUFFIXES, ".yaml", ".yml", ".json", ".mat")
 _MOST_COCO_FILES = 12
 
 
-def list_entries(source: Source) -> Listing:
+def list_entries(source: Source, passes_over: Callable[[str], bool] = lambda name: False) -> Listing:
+    """`passes_over` tells by its path within a folder that a file is no part of the data."""
     path = storage.resolve(source.path)
     if path.lower().endswith(FILE_SUFFIXES):
         return _read_file(path, source)
-    names = list_folder(path)
+    names = [name for name in list_folder(path) if not passes_over(name)]
     if not names:
         raise _no_folder(path)
     if listing := _read_described(path, names, source):
@@ -121,7 +122,9 @@ def _read_file(path: str, source: Source) -> Listing:
     if name.lower().endswith(".mat"):
         return read_oasbud(path)
     content = read_source(path, MAX_TABLE_BYTES)
-    return Listing(storage.resolve(source.root, folder), *read_manifest(content, path, source))
+    entries, problems = read_manifest(content, path, source, source.needs_labels)
+    names_regions = any(entry.names_region for entry in entries)
+    return Listing(storage.resolve(source.root, folder), entries, problems, names_regions=names_regions)
 
 
 def _read_json(folder: str, name: str, source: Source) -> Listing:

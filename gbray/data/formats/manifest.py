@@ -12,7 +12,7 @@ from gbray.data.pixels.viewport import is_spacing
 from gbray.data.source import NONE, Columns, Entry, Source, side_named
 
 CORNERS = ("x0", "y0", "x1", "y1")
-_MAY_BE_MISSING = ("patient", "mask", "split", "frame", "spacing", *CORNERS)
+_MAY_BE_MISSING = ("patient", "mask", "mask_class", "split", "frame", "spacing", *CORNERS)
 _MILLIMETRES = {"mm": 1, "cm": 10, "um": 0.001}
 _NO_SPACING = "the spacing is not one positive number, so it is ignored; give a pixel's width, such as 0.08"
 
@@ -31,6 +31,8 @@ def read_manifest(
         cells = _cells(row, positions)
         # A label or a site may well be called NA.
         cells |= {column: "" for column in _MAY_BE_MISSING if tables.is_missing(cells.get(column, ""))}
+        if not (needs_labels or cells.get("label")):
+            cells.pop("label", None)
         try:
             if any(row[len(header) :]) and not name.lower().endswith(".xlsx"):
                 raise InputError("the row has more cells than the header; quote cells that hold the delimiter")
@@ -102,7 +104,7 @@ def _entry(cells: dict[str, str], row: int) -> Entry:
         raise InputError("the frame is not a number from 1 up; correct it, or set data.columns.frame=none")
     return Entry(
         image=cells["image"].replace("\\", "/"),
-        label=cells.get("label", ""),
+        label=cells.get("mask_class") or cells.get("label", ""),
         patient=cells.get("patient", ""),
         masks=(mask,) if mask else (),
         box=_box([cells.get(corner, "") for corner in CORNERS]),
@@ -110,6 +112,7 @@ def _entry(cells: dict[str, str], row: int) -> Entry:
         split=side_named(cells.get("split", "")),
         site=cells.get("site", ""),
         row=row,
+        names_region=bool(cells.get("mask_class")),
     )
 
 

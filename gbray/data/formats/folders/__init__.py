@@ -56,16 +56,20 @@ def _entries(images: Sequence[Paired], source: Source) -> tuple[list[Entry], lis
     for image, path, patient in zip(images, paths, patients, strict=True):
         name, masks = image.picture.name, tuple(sorted(mask.name for mask in image.masks))
         is_unlabelled = not path if has_classes else not has_masks
-        if not (image.picture.suffix or path or masks):
+        lacks_mask = not (has_classes or masks or source.unannotated == "negative")
+        entry = Entry(name, "", folder=patient, masks=masks, split=image.side)
+        entry = replace(entry, maybe_other=not image.picture.suffix, maybe_mask=image.maybe_mask)
+        if (is_unlabelled or lacks_mask) and not source.needs_labels:
+            entries.append(entry)
+        elif not (image.picture.suffix or path or masks):
             problems.append(Problem("the file is in no class's folder, and is skipped", name, severity="warning"))
         elif is_unlabelled:
             problems.append(Problem(NO_CLASS, name))
-        elif not (has_classes or masks or source.unannotated == "negative"):
+        elif lacks_mask:
             problems.append(Problem(_NO_MASK, name))
         else:
             label = path[0] if has_classes else "" if masks else NO_LESION
-            entry = Entry(name, label, folder=patient, masks=masks, split=image.side)
-            entries.append(replace(entry, maybe_other=not image.picture.suffix, maybe_mask=image.maybe_mask))
+            entries.append(replace(entry, label=label))
     return entries, problems
 
 
