@@ -18,6 +18,11 @@ def finds_regions(card: "Card") -> bool:
     return card.classes.negative is not None
 
 
+def labels_of(card: "Card") -> list[str]:
+    """Every label that an image can have."""
+    return [*card.classes.names, *filter(None, [card.classes.negative])]
+
+
 def checked(reading: Reading, card: "Card", extent: Extent | None) -> Reading:
     """The reading with the model's own spelling of each class. Without an `extent`, the image is not known."""
     reading = _with_known_classes(reading, card)
@@ -36,7 +41,7 @@ def checked(reading: Reading, card: "Card", extent: Extent | None) -> Reading:
 def _with_known_classes(reading: Reading, card: "Card") -> Reading:
     from gbray.tasks.outputs import NO_REGION
 
-    labels = [*card.classes.names, *filter(None, [card.classes.negative])]
+    labels = labels_of(card)
     answers = [*labels, NO_REGION] if card.region_classes else labels
     prediction = reading.prediction and _class_named(reading.prediction, answers, "prediction")
     label = reading.label and _class_named(reading.label, answers if reading.agree else labels, "label")

@@ -13,7 +13,7 @@ from gbray.data.locating import relocate
 from gbray.data.source import NO_LESION, Entry, Listing, Source
 from gbray.data.tables import folded
 from gbray.models.model import Model
-from gbray.review.checks import finds_regions
+from gbray.review.checks import finds_regions, labels_of
 from gbray.review.opinions import is_segmenter
 
 _OWN_TABLE = re.compile(r"predictions\.csv|[^/]*-feedback[^/]*\.csv")
@@ -53,14 +53,14 @@ def take_inventory(source: Source, model: Model, renames: Mapping[str, str], sav
     labels, notes = {entry.label for entry in entries} - {""}, []
     has_marks = any(map(_is_marked, entries))
     is_folder = not (listing.names_regions or any(entry.row for entry in entries))
-    if is_folder and labels and not has_marks and not labels & {*_classes(model), NO_LESION}:
+    if is_folder and labels and not has_marks and not labels & {*labels_of(model.card), NO_LESION}:
         # One folder around all the images is no patient's.
         entries = [replace(one, label="", folder=one.label if len(labels) > 1 else one.folder) for one in entries]
         labels, notes = set(), [_FOLDERS_ARE_PATIENTS]
     elif has_marks and not labels:
         # In a manifest of images and masks alone, a row without a mask is a negative.
         entries = [replace(one, label=NO_LESION) if one.row and not _is_marked(one) else one for one in entries]
-    unknown = sorted(labels - {*_classes(model), NO_LESION})
+    unknown = sorted(labels - {*labels_of(model.card), NO_LESION})
     if unknown and not is_segmenter(model):
         notes.append(
             f"The model has no class {', '.join(map(repr, unknown))}. "
@@ -70,13 +70,8 @@ def take_inventory(source: Source, model: Model, renames: Mapping[str, str], sav
     return Inventory(listing, files, notes)
 
 
-def _classes(model: Model) -> list[str]:
-    classes = model.card.classes
-    return [*classes.names, *filter(None, [classes.negative])]
-
-
 def _with_model_names(entries: list[Entry], model: Model, renames: Mapping[str, str]) -> list[Entry]:
-    known = {folded(name): name for name in _classes(model)}
+    known = {folded(name): name for name in labels_of(model.card)}
     for theirs, ours in renames.items():
         if folded(ours) not in known:
             raise InputError(f"labels.{theirs}: the model has no class '{ours}'. {suggest(ours, known.values())}")

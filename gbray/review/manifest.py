@@ -7,7 +7,6 @@ from gbray.core.hashing import hash_bytes
 from gbray.data.columns import joined_cells, other_headings
 from gbray.data.dataset import Dataset
 from gbray.data.formats.manifest import CORNERS
-from gbray.data.locating import location
 from gbray.data.source import LESION, NO_LESION, Columns, Entry
 from gbray.data.tables import to_csv
 from gbray.models.model import Model
@@ -19,13 +18,13 @@ from gbray.segment.loading import FOREGROUND
 
 MANIFEST = "manifest.csv"
 _CHANGE = "reader_feedback"
-_OWN = ("image", "label", "patient", "mask", "mask_class", *CORNERS, "frame", "split", "site", "spacing")
+_OPTIONAL = ("patient", "mask", "mask_class", *CORNERS, "frame", "split", "site", "spacing")
 _LONGEST_STEM = 40
 
 Row = dict[str, object]
 
 
-def manifest_files(files: Sequence[Matched], root: str, patients: Mapping[str, str]) -> dict[str, bytes]:
+def manifest_files(files: Sequence[Matched], patients: Mapping[str, str]) -> dict[str, bytes]:
     """By their names in the results folder. `patients` has the id of each image that has one."""
     samples = tuple(sample for file in files if file.opened for sample in file.opened.samples)
     dataset = Dataset(samples, bool(patients))
@@ -35,13 +34,13 @@ def manifest_files(files: Sequence[Matched], root: str, patients: Mapping[str, s
     rows, masks = list[Row](), dict[str, bytes]()
     for file in files:
         if file.frames and file.opened:
-            first, sample = file.listed.entries[0], file.opened.samples[0]
+            sample = file.opened.samples[0]
             spacing = next(filter(None, (entry.spacing for entry in file.listed.entries)), None)
-            shared: Row = {"image": location(first.image, root), "patient": patients.get(first.image)}
+            shared: Row = {"image": file.path, "patient": patients.get(file.name)}
             shared |= {"split": sample.split, "site": sample.site, "spacing": spacing}
             rows += [shared | row for row in _rows(file.listed.entries, file.frames, others, masks)]
-    used = [name for name in _OWN if any(row.get(name) not in (None, "") for row in rows)]
-    header = list(dict.fromkeys([*used, *others.values(), _CHANGE]))
+    used = [name for name in _OPTIONAL if any(row.get(name) not in (None, "") for row in rows)]
+    header = list(dict.fromkeys(["image", "label", *used, *others.values(), _CHANGE]))
     table = to_csv(header, ([row.get(heading) for heading in header] for row in rows))
     return masks | {MANIFEST: "\ufeff".encode() + table}
 

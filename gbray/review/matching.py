@@ -1,27 +1,34 @@
 """From one of the user's files to its readings, by its hash."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from gbray.core.errors import InputError
 from gbray.data.dataset import Problem
+from gbray.data.locating import location
 from gbray.data.opening import Opened, Opener
 from gbray.data.pixels.scans import read_scan
 from gbray.models.model import Model
 from gbray.review.annotations import Annotator
-from gbray.review.checks import checked
+from gbray.review.checks import checked, labels_of
 from gbray.review.frames import Frames
 from gbray.review.inventory import Listed
 from gbray.review.opinions import Opinion, opinion_of
 from gbray.review.reading import Extent, Reading
 from gbray.review.versions import Versions
 
+Status = Literal["used", "held back", "superseded", "unmatched"]
+
+_FILES_AT_ONCE = 4
+
 
 class Outcome(NamedTuple):
     reading: Reading
-    status: Literal["used", "held back", "superseded", "unmatched"]
+    status: Status
     reason: str = ""
 
 
@@ -30,6 +37,7 @@ class Matched:
     """One file. It is opened only if the data annotates it or a reader has seen it."""
 
     listed: Listed
+    path: str
     sha256: str = ""
     opened: Opened | None = None
     frames: Frames | None = None
@@ -38,9 +46,28 @@ class Matched:
     errors: list[Problem] = field(default_factory=list)
     """Faults of the data, and not of a reading."""
 
+    @property
+    def name(self) -> str:
+        """As the data gives it."""
+        return self.listed.entries[0].image
+
+    @property
+    def is_in_manifest(self) -> bool:
+        return bool(self.frames and self.frames.labelled)
+
+
+def match_files(
+    files: Sequence[Listed], opener: Opener, model: Model, versions: Versions, readings: Sequence[Reading]
+) -> list[Matched]:
+    by_hash = defaultdict(list)
+    for reading in readings:
+        by_hash[reading.image_sha256].append(reading)
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        return list(pool.map(_Matcher(opener, model, versions, by_hash).match, files))
+
 
 @dataclass(frozen=True)
-class Matcher:
+class _Matcher:
     opener: Opener
     model: Model
     versions: Versions
@@ -48,7 +75,8 @@ class Matcher:
     """By the image's hash, the oldest first."""
 
     def match(self, listed: Listed) -> Matched:
-        matched, first = Matched(listed), listed.entries[0]
+        first = listed.entries[0]
+        matched = Matched(listed, location(first.image, self.opener.listing.root))
         try:
             self._match(matched, self.opener.read(first.image, "image"))
         except InputError as error:
@@ -89,6 +117,8 @@ class Matcher:
                 model = self.versions[reading.version]
                 with self.versions.lock:
                     opinion = opinion_of(checked(reading, model.card, extent), model, content)
+                if opinion.label and opinion.label not in labels_of(self.model.card):
+                    raise InputError(f"the model no longer has the class '{opinion.label}'")
                 matched.opinions.append(opinion)
             except InputError as error:
                 matched.outcomes.append(Outcome(reading, "held back", str(error)))

@@ -11,7 +11,7 @@ from gbray.data.source import Entry
 from gbray.evaluation.detection import box_iou
 from gbray.models.model import Model
 from gbray.models.prediction import Prediction
-from gbray.review.checks import checked, finds_regions
+from gbray.review.checks import checked, finds_regions, labels_of
 from gbray.review.reading import Reading, Shape
 from gbray.tasks.outputs import Masks
 from gbray.tasks.outputs.regions import Part, union
@@ -63,7 +63,7 @@ def opinion_of(reading: Reading, model: Model, image: bytes) -> Opinion:
         label = max(reading.marks, key=_area).label if reading.marks else str(card.classes.negative)
     if predicted and lacks_marks and label and predicted.label == reading.prediction != card.classes.negative:
         marks, frame = _left_standing(predicted, reading), predicted.frame if frame is None else frame
-    return Opinion(reading, frame, label if label in (*card.classes.names, card.classes.negative) else "", marks)
+    return Opinion(reading, frame, label if label in labels_of(card) else "", marks)
 
 
 def settle(opinions: Sequence[Opinion], finds: bool) -> Opinion:

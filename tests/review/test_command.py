@@ -240,6 +240,17 @@ def test_correcting_one_frame_of_a_labelled_clip_keeps_its_other_frames(lab, dic
     ]
 
 
+def test_patients_whom_a_folder_ties_together_stay_on_one_side(lab, dicom):
+    lab = lab("detect")
+    tags = {"a/0": "007", "a/1": "7", **{f"{number}/0": f"other {number}" for number in range(6)}}
+    for number, (name, tag) in enumerate(tags.items()):
+        file = lab.file(number, name)
+        file.write_bytes(dicom(read_image(file.read_bytes()), PatientID=tag))
+        lab.read(file, marks=[])
+    patients = [row["patient"] for row in rows_of(lab.collect().manifest)]
+    assert sorted(patients) == ["007", "007", *(f"other {number}" for number in range(6))]
+
+
 def test_class_folders_without_masks_do_not_become_negatives(lab):
     lab = lab("detect")
     lab.file(0, "cyst/p1/a.png")
