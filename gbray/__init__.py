@@ -1,6 +1,6 @@
 """Searched, tested and registered models from small medical image sets."""
 
-from gbray.api import compare, evaluate, load, run
+from gbray.api import compare, evaluate, load, predict, run
 from gbray.core.errors import InputError, StudyFailedError
 
-__all__ = ["InputError", "StudyFailedError", "compare", "evaluate", "load", "run"]
+__all__ = ["InputError", "StudyFailedError", "compare", "evaluate", "load", "predict", "run"]

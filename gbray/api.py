@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gbray.core import environment, signals
 
 if TYPE_CHECKING:
+    from gbray.inference.summary import FolderPredictions
     from gbray.models.model import Model
     from gbray.report.comparing.summary import ModelComparison
     from gbray.report.summary.evaluation import Evaluation
@@ -42,6 +43,29 @@ def load(model: str | os.PathLike[str]) -> "Model":
     from gbray.tracking.locate import load_model
 
     return load_model(os.fspath(model))
+
+
+def predict(
+    model: "str | os.PathLike[str] | Model",
+    data: str | os.PathLike[str] | dict[str, Any],
+    *overrides: str,
+    out: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> "FolderPredictions":
+    """Predict every image of a folder or a manifest, and write `predictions.csv`. It goes on past bad files.
+
+    The `settings` are `pictures=True`, `masks=True` and `spacing`, in millimetres a pixel.
+
+    >>> gbray.predict("lesions", "new-scans/", out="answers", pictures=True).priority[:20]
+    """
+    environment.limit_spinning()
+    with signals.stoppable("Stopped."):
+        from gbray.inference.command import predict_folder
+        from gbray.study.config.document import read_document
+
+        document = read_document(None, overrides, settings | {"data": data})
+        loaded = load(model) if isinstance(model, str | os.PathLike) else model
+        return predict_folder(loaded, document, os.fspath(out) if out else None)
 
 
 def evaluate(

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import cv2
 import pydicom
 import pytest
 
@@ -123,6 +124,19 @@ def dicom():
         return buffer.getvalue()
 
     return export
+
+
+@pytest.fixture(scope="session")
+def write_video():
+    def write(path, frames):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 10, frames[0].shape[::-1], False)
+        for frame in frames:
+            video.write(frame)
+        video.release()
+        return path
+
+    return write
 
 
 @pytest.fixture(scope="session")

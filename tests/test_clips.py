@@ -19,17 +19,8 @@ from gbray.tasks.labels import LabelScoring
 from gbray.tasks.outputs import Labels
 
 
-def write_video(path, frames):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 10, frames[0].shape[::-1], False)
-    for frame in frames:
-        video.write(frame)
-    video.release()
-    return path
-
-
 @pytest.fixture(scope="module")
-def sweeps(tmp_path_factory):
+def sweeps(tmp_path_factory, write_video):
     """Twelve patients with two clips each. A cyst shows in two of a clip's six frames."""
     folder, random = tmp_path_factory.mktemp("sweeps"), np.random.default_rng(0)
     for number in range(24):
@@ -60,7 +51,7 @@ def test_a_clip_is_a_bag_of_frames_and_is_predicted_as_it_was_tested(sweeps, rea
     assert answer["probabilities"]["cyst"] == pytest.approx(float(row["p_cyst"]), abs=1e-4)
 
 
-def test_a_detector_is_evaluated_by_clip(trained, tmp_path):
+def test_a_detector_is_evaluated_by_clip(trained, write_video, tmp_path):
     rows, random = ["image,frame,label,mask,patient"], np.random.default_rng(1)
     for number, label in enumerate(["cyst", "clear"] * 3):
         image, mask = phantom(label, random)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import gbray
-from gbray.cli import check, models, store
+from gbray.cli import check, models, predict, store
 from gbray.cli.common import Out, print_subgroups, print_table
 from gbray.core import environment, signals
 from gbray.core.errors import InputError, StudyFailedError
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help=gbray.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(check.commands)
+app.add_typer(predict.commands)
 app.add_typer(models.commands)
 app.add_typer(store.commands)
 

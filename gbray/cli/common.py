@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gbray.report.summary.tested import Tested
 
 Out = Annotated[str | None, typer.Option(metavar="DIR", help="The folder or s3:// prefix for the results.")]
+ModelName = Annotated[str, typer.Argument(help="A folder, a registered name, name@alias or name/3.")]
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

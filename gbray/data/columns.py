@@ -28,10 +28,14 @@ def joined_cells(entries: Sequence[Entry]) -> dict[str, str]:
 
 
 def other_headings(dataset: Dataset, header: Sequence[str]) -> list[str]:
+    return distinct_headings(dataset.headings, header)
+
+
+def distinct_headings(others: Sequence[str], header: Sequence[str]) -> list[str]:
     """To follow `header` in a table. None of them can be taken for one of the header's."""
     own = set(map(plain_heading, header))
     headings: list[str] = []
-    for heading in dataset.headings:
+    for heading in others:
         marked = f"{heading} (manifest)" if plain_heading(heading) in own else heading
         headings.append(_unused(marked, [*header, *headings]))
     return headings

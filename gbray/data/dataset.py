@@ -35,6 +35,12 @@ class Mark(NamedTuple):
     box: Box
     label: str
 
+    @property
+    def place(self) -> tuple[slice, slice]:
+        """The rows and columns of the pixels that its box touches."""
+        x0, y0, x1, y1 = self.box
+        return np.s_[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))]
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -100,8 +106,8 @@ class Sample:
         for mask in (mask for own, mask in self.masks.items() if label in (None, own)):
             bits = np.unpackbits(np.frombuffer(zlib.decompress(mask), np.uint8), count=region.size)
             region |= bits.view(bool).reshape(region.shape)
-        for (x0, y0, x1, y1), own in () if self.masks else self.marks:
-            region[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))] |= label in (None, own)
+        for mark in () if self.masks else self.marks:
+            region[mark.place] |= label in (None, mark.label)
         return region
 
     def mask_of(self, label: str | None = None) -> np.ndarray:

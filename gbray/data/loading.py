@@ -63,20 +63,20 @@ def load_dataset(source: Source) -> Dataset:
 
 def _open_all(entries: list[Entry], opener: Opener, scale: Scale, pool: Executor) -> tuple[list[Opened], list[Problem]]:
     """The disk is searched only once a file is missing, so that data with sound paths costs no listing."""
-    files = list(pool.map(lambda own: opener.open(own, scale), _by_image(entries, opener.listing)))
+    files = list(pool.map(lambda own: opener.open(own, scale), by_image(entries, opener.listing)))
     if not any(file.lacks_file for file in files):
         return files, []
     entries, problems = relocate(entries, opener.listing.root)
     done = {tuple(file.entries): file for file in files}
-    again = pool.map(lambda own: done.get(tuple(own)) or opener.open(own, scale), _by_image(entries, opener.listing))
+    again = pool.map(lambda own: done.get(tuple(own)) or opener.open(own, scale), by_image(entries, opener.listing))
     return list(again), problems
 
 
-def _by_image(entries: list[Entry], listing: Listing) -> list[list[Entry]]:
-    by_image = defaultdict(list)
+def by_image(entries: list[Entry], listing: Listing) -> list[list[Entry]]:
+    grouped = defaultdict(list)
     for entry in entries:
-        by_image[entry.image if listing.made else location(entry.image, listing.root)].append(entry)
-    return list(by_image.values())
+        grouped[entry.image if listing.made else location(entry.image, listing.root)].append(entry)
+    return list(grouped.values())
 
 
 def _refuse_masks(files: Sequence[Opened]) -> list[Problem]:

@@ -77,11 +77,19 @@ class Marking:
         if not (self.regions and self.marks):
             return {}
         drawn = np.any(list(self.regions.values()), 0)
-        for (x0, y0, x1, y1), label in sorted(self.marks):
-            inside = np.s_[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))]
-            if not drawn[inside].any():
-                drawn[inside] = self.regions.setdefault(label, np.zeros_like(drawn))[inside] = True
+        for mark in sorted(self.marks):
+            if not drawn[mark.place].any():
+                drawn[mark.place] = self.regions.setdefault(mark.label, np.zeros_like(drawn))[mark.place] = True
         return {label: region for label, region in sorted(self.regions.items()) if region.any()}
+
+    def region(self) -> np.ndarray:
+        """All that is marked, of any class."""
+        if regions := self.whole_regions():
+            return np.any(list(regions.values()), 0)
+        region = np.zeros(self.viewport.size[::-1], bool)
+        for mark in self.marks:
+            region[mark.place] = True
+        return region
 
     def _add_mask_file(self, content: bytes, label: str) -> None:
         regions = self._regions(content, label)

@@ -61,9 +61,47 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class Opener:
+class Reader:
+    """Reads the images and masks that a listing names."""
+
     listing: Listing
     source: Source
+
+    def scan(self, name: str, scale: Scale, files: ExitStack) -> tuple[Scan, bytes]:
+        """With the file's content, unless it is a video on a disk. That may be huge, and is read in place."""
+        is_on_disk = name not in self.listing.made and not storage.is_s3(self.listing.root)
+        if name.lower().endswith(VIDEO_SUFFIXES) and is_on_disk:
+            # Reading it whole, below, will name whatever is wrong with the path.
+            with suppress(OSError, RuntimeError):
+                if (path := Path(storage.resolve(name, self.listing.root))).is_file():
+                    file = files.enter_context(path.open("rb"))
+                    if is_video(file.read(HEAD_BYTES)):
+                        return read_video(file), b""
+        content = self.read(name, "image")
+        return read_scan(content, scale), content
+
+    def marking(self, viewport: Viewport) -> Marking:
+        source = self.source
+        classes = {} if source.mask_values else source.mask_classes or self.listing.mask_classes
+        read = partial(self.read, role="mask")
+        return Marking(viewport, classes, read, source.mask_values, source.mask_outlines == "fill")
+
+    def read(self, name: str, role: str) -> bytes:
+        try:
+            if name in self.listing.made:
+                return self.listing.made[name]
+            return read_limited(storage.resolve(name, self.listing.root))
+        except (FileNotFoundError, NotADirectoryError):
+            cause = _MISSING.format(role)
+        except InputError as error:
+            cause = f"the {role} cannot be read: {error}"
+        except (OSError, ValueError, RuntimeError) as error:
+            cause = f"the {role} file cannot be read ({type(error).__name__}); check its path and permissions"
+        raise InputError(cause)
+
+
+@dataclass(frozen=True)
+class Opener(Reader):
     spool: Spool = field(default_factory=Spool)
 
     def open(self, entries: Sequence[Entry], scale: Scale = PER_FILE) -> Opened:
@@ -74,22 +112,18 @@ class Opener:
         except SpoolError:
             raise
         except InputError as error:
-            other_kinds = (NoPictureError, UnknownFormatError) if entries[0].maybe_other else NoPictureError
-            if isinstance(error, other_kinds) and not entries[0].row:
-                opened.remark(SKIPPED, "note")
-            else:
-                opened.remark(str(error), "error")
+            opened.problems.append(refusal(entries[0], error))
         if any(problem.severity == "error" for problem in opened.problems):
             opened.samples.clear()
         return opened
 
     def _open(self, opened: Opened, scale: Scale, files: ExitStack) -> None:
         entries = opened.entries
-        opened.given, site = _agreed(entries, "patient"), _agreed(entries, "site")
-        split = "" if self.source.columns.split.lower() == NONE else _agreed(entries, "split")
-        whole_scan, content = self._scan(entries[0].image, scale, files)
+        opened.given, site = agreed(entries, "patient"), agreed(entries, "site")
+        split = "" if self.source.columns.split.lower() == NONE else agreed(entries, "split")
+        whole_scan, content = self.scan(entries[0].image, scale, files)
         scan = cropped(whole_scan, self.source.crop)
-        opened.own_levels, viewport = scan.own_levels, scan.viewport.with_spacing(_agreed(entries, "spacing") or None)
+        opened.own_levels, viewport = scan.own_levels, scan.viewport.with_spacing(agreed(entries, "spacing") or None)
         # A DICOM file's tags go no further than this, and a worker needs no scale, crop or video decoder.
         keeps_file = not (is_dicom(content) or scan.key_frames or scan.own_levels or DEEP in scan.changes)
         keeps_file &= scan is whole_scan
@@ -98,7 +132,7 @@ class Opener:
             opened.remark(change, "warning" if change in WARNINGS else "note")
         for index, own in self._frames(scan, opened).items():
             whole = scan.frames[index]
-            marking = self._marking(viewport)
+            marking = self.marking(viewport)
             if not _mark(marking, own, opened):
                 return
             pixels, regions = np.ascontiguousarray(viewport.cut(whole)), marking.whole_regions()
@@ -110,7 +144,7 @@ class Opener:
                 uncropped_picture = picture if scan is whole_scan else _hash(uncropped)
                 first = hash_bytes(content) if scan.own_levels else uncropped_picture
             opened.looks_like_mask = not is_clip and looks_like_mask(whole)
-            if entries[0].maybe_mask and (opened.looks_like_mask or len(np.unique(pixels)) <= 2):
+            if not is_clip and is_mask_of_neighbour(entries[0], whole):
                 raise InputError("the picture looks like a mask of the image beside it; name it NAME_mask")
             if pixels.min() == pixels.max():
                 opened.remark("the picture is all one shade; check its export, or remove it", "warning")
@@ -134,32 +168,12 @@ class Opener:
             )
             opened.samples.append(sample)
 
-    def _scan(self, name: str, scale: Scale, files: ExitStack) -> tuple[Scan, bytes]:
-        """With the file's content, unless it is a video on a disk. That may be huge, and is read in place."""
-        if name.lower().endswith(VIDEO_SUFFIXES) and not storage.is_s3(self.listing.root):
-            # Reading it whole, below, will name whatever is wrong with the path.
-            with suppress(OSError, RuntimeError):
-                if (path := Path(storage.resolve(name, self.listing.root))).is_file():
-                    file = files.enter_context(path.open("rb"))
-                    if is_video(file.read(HEAD_BYTES)):
-                        return read_video(file), b""
-        content = self._read(name, "image")
-        return read_scan(content, scale), content
-
-    def _marking(self, viewport: Viewport) -> Marking:
-        source = self.source
-        classes = {} if source.mask_values else source.mask_classes or self.listing.mask_classes
-        read = partial(self._read, role="mask")
-        return Marking(viewport, classes, read, source.mask_values, source.mask_outlines == "fill")
-
     def _frames(self, scan: Scan, opened: Opened) -> dict[int, list[Entry]]:
         """The frames to use, each with its entries. An entry without a frame number holds for the whole clip."""
         count, entries = len(scan.frames), opened.entries
         if count == 1:
             return {0: list(entries)}
-        chosen = {entry.frame - 1 for entry in entries if entry.frame}
-        if max(chosen, default=0) >= count:
-            raise InputError("the clip has fewer frames than the row's frame number; count them from 1")
+        chosen = named_frames(entries, count)
         if not chosen:
             chosen = set(scan.spaced(self.source.frames))
             if len(chosen) < count:
@@ -170,16 +184,25 @@ class Opener:
             opened.remark("one mask or box is used for all of the clip's frames; add a 'frame' column", "warning")
         return {index: [one for one in entries if one.frame in (None, index + 1)] for index in sorted(chosen)}
 
-    def _read(self, name: str, role: str) -> bytes:
-        try:
-            return self.listing.made.get(name) or read_limited(storage.resolve(name, self.listing.root))
-        except (FileNotFoundError, NotADirectoryError):
-            cause = _MISSING.format(role)
-        except InputError as error:
-            cause = f"the {role} cannot be read: {error}"
-        except (OSError, ValueError, RuntimeError) as error:
-            cause = f"the {role} file cannot be read ({type(error).__name__}); check its path and permissions"
-        raise InputError(cause)
+
+def refusal(entry: Entry, error: InputError) -> Problem:
+    """A folder's file that turns out to be no image is only noted."""
+    other_kinds = (NoPictureError, UnknownFormatError) if entry.maybe_other else NoPictureError
+    if isinstance(error, other_kinds) and not entry.row:
+        return Problem(SKIPPED, entry.image, severity="note")
+    return Problem(str(error), entry.image, entry.row)
+
+
+def is_mask_of_neighbour(entry: Entry, pixels: np.ndarray) -> bool:
+    return entry.maybe_mask and (looks_like_mask(pixels) or len(np.unique(pixels)) <= 2)
+
+
+def named_frames(entries: Sequence[Entry], count: int) -> set[int]:
+    """The indices of those of a clip's `count` frames that its rows name."""
+    named = {entry.frame - 1 for entry in entries if entry.frame}
+    if max(named, default=0) >= count:
+        raise InputError("the clip has fewer frames than the row's frame number; count them from 1")
+    return named
 
 
 def _hash(pixels: np.ndarray) -> str:
@@ -204,7 +227,7 @@ def _mark(marking: Marking, entries: Sequence[Entry], opened: Opened) -> bool:
     return is_sound
 
 
-def _agreed(entries: Sequence[Entry], column: str) -> Any:
+def agreed(entries: Sequence[Entry], column: str) -> Any:
     values = {getattr(entry, column) for entry in entries} - {"", None}
     if len(values) > 1:
         fix = "list it on one side, or set data.columns.split=none" if column == "split" else "keep the right one"

@@ -52,6 +52,7 @@ class Detector(NetworkPredictor):
         settings = self.settings = parse(Settings, weights.settings, "settings")
         self.classes, self.device = classes, best_device()
         self.network = for_predicting(self._build(weights), weights.arrays, self.device)
+        self.draws_outlines = settings.outlines
         self.input_key = settings.image_size, settings.resize, settings.colour, settings.refine, weights.source
 
     def sight(self, image: np.ndarray, region: np.ndarray | None) -> Sight:

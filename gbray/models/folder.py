@@ -52,9 +52,9 @@ class Card(Options):
     shares: tuple[PositiveFloat, ...] | None = None
     """How much each member counts, unless they count alike."""
     calibration: Calibration = Calibration()
-    familiarity: Familiarity | None = None
-    seen: Seen
-    test: OwnTest | None = None
+    familiarity: Familiarity | None = Field(None, repr=False)
+    seen: Seen = Field(repr=False)
+    test: OwnTest | None = Field(None, repr=False)
     region_classes: tuple[str, ...] = ()
     """Those of its region model that make up the region of interest."""
 

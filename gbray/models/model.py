@@ -1,40 +1,40 @@
 """A trained model, and the one way from a file to its answer."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, repeat
-from typing import Any, NamedTuple
+from os import PathLike
+from typing import Any, NamedTuple, overload
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
+from torch import Tensor
 
 from gbray.core import storage
 from gbray.core.errors import InputError, suggest
 from gbray.core.hashing import hash_values
+from gbray.core.notebook import as_html
 from gbray.core.options import parse
 from gbray.data.dataset import Sample
-from gbray.data.files import read_source
 from gbray.data.pixels.crop import cropped
 from gbray.data.pixels.images import as_pixels, read_mask, without_specks
 from gbray.data.pixels.scans import Scan
 from gbray.explain import ExplainOptions
 from gbray.models.finding import found_region, parts_of
 from gbray.models.folder import Card, Contents, folder_files, read_folder
-from gbray.models.prediction import Explained, FrameCall, Outlined, Prediction
+from gbray.models.pictures import Picture, as_content, is_batch
+from gbray.models.prediction import Explained, FrameCall, Outlined, Prediction, Shown
 from gbray.models.seen import Seen
 from gbray.models.tasks import TASKS
 from gbray.tasks.ensemble import Ensemble
 from gbray.tasks.outputs import Output, Ungraded
 from gbray.tasks.predictor import Predictor
+from gbray.tasks.readings import counted
 from gbray.tasks.task import Task
 from gbray.tasks.weights import Weights
 
 _BATCH = 32
-
-Picture = str | os.PathLike[str] | bytes | np.ndarray | Image.Image
-"""A path or `s3://` URI, a file's bytes, an array of grey or RGB values, or a Pillow image."""
 
 
 class Judged(NamedTuple):
@@ -47,20 +47,41 @@ class Judged(NamedTuple):
     """What the region model said, where the caller gave no mask."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model:
     card: Card
-    members: tuple[Weights, ...] = field(repr=False)
-    region_model: "Model | None" = field(default=None, repr=False)
+    members: tuple[Weights, ...]
+    region_model: "Model | None" = None
     """The segmenter or detector that finds its region of interest."""
+
+    def __repr__(self) -> str:
+        classes, members = ", ".join(self.card.classes.names), counted(len(self.members), "member")
+        return f"<Model {self.title}: {self.card.task} ({classes}), {members}>"
+
+    def _repr_html_(self) -> str:
+        card = self.card
+        rows = [["task", card.task], ["classes", ", ".join(card.classes.names)], ["members", str(len(self.members))]]
+        if card.calibration.threshold is not None:
+            rows.append(["threshold", f"{card.calibration.threshold:.3f}"])
+        if self.predictor.needs_region:
+            rows.append(["region of interest", "it finds its own" if self.region_model else "it needs a mask"])
+        if card.test and (figure := card.test.figures.get(metric := self.task.scoring.metric)):
+            tested = "cross-validated" if card.test.cross_validated else "tested"
+            rows.append([metric, f"{figure['value']:.3f}, {tested} on {counted(card.test.images, 'image')}"])
+            rows.append(["95% interval", f"{figure['low']:.3f} to {figure['high']:.3f}"])
+        return as_html(f"Model {self.title}", rows)
+
+    @property
+    def title(self) -> str:
+        return f"'{self.card.name}'" + (f" version {self.card.version}" if self.card.version else "")
 
     @classmethod
     def load(cls, folder: str) -> "Model":
-        return cls._of(read_folder(folder))
+        return cls.of(read_folder(folder))
 
     @classmethod
-    def _of(cls, contents: Contents) -> "Model":
-        return cls(contents.card, contents.members, contents.region_model and cls._of(contents.region_model))
+    def of(cls, contents: Contents) -> "Model":
+        return cls(contents.card, contents.members, contents.region_model and cls.of(contents.region_model))
 
     def save(self, folder: str) -> None:
         for name, content in folder_files(self.contents).items():
@@ -87,34 +108,77 @@ class Model:
     def needs_mask(self) -> bool:
         return self.predictor.needs_region and not self.region_model
 
+    @property
+    def details(self) -> tuple[str, ...]:
+        """The attributes that hold its predictions' findings."""
+        return ("regions_of_interest",) if self.region_model else self.task.scoring.output.details
+
+    @property
+    def draws_outlines(self) -> bool:
+        return (self.region_model or self).predictor.draws_outlines
+
     def with_card(self, **changes: Any) -> "Model":
         return replace(self, card=self.card.model_copy(update=changes))
 
     def read(self, image: Picture) -> Scan:
         """The frames as this model sees them."""
-        return self.predictor.read(_plain(image), self.card.pixel_scale)
+        return self.predictor.read(as_content(image, self.predictor.takes_images), self.card.pixel_scale)
 
-    def predict(self, image: Picture, mask: Picture | None = None, spacing: float | None = None) -> Prediction:
-        """`mask` marks the region of interest, for a model that was trained on one.
+    @overload
+    def predict(self, image: np.ndarray | Tensor, mask: Any = None, spacing: Any = None) -> Any: ...
 
-        `spacing` is a pixel's width in millimetres, for a file that does not state it.
+    @overload
+    def predict(  # type: ignore[overload-overlap]
+        self,
+        image: str | PathLike[str] | bytes | Image.Image,
+        mask: Picture | None = None,
+        spacing: float | None = None,
+    ) -> Prediction: ...
+
+    @overload
+    def predict(self, image: Iterable[Picture], mask: Any = None, spacing: Any = None) -> list[Prediction]: ...
+
+    def predict(self, image: Any, mask: Any = None, spacing: Any = None) -> Prediction | list[Prediction]:
+        """One prediction for an image, and a list for a list of images or a tensor of (n, channels, height, width).
+
+        `mask` marks the region of interest, for a model that was trained on one. `spacing` is a pixel's width in
+        millimetres, for a file that does not state it. With several images, each is one for all, or a list.
         """
-        return self.predict_many([image], [mask], [spacing])[0]
+        if not is_batch(image):
+            return self.predict_many([image], [mask], [spacing])[0]
+        images = list(image)
+        masks = _for_each(images, "masks", mask, is_batch(mask))
+        spacings = _for_each(images, "spacings", spacing, np.ndim(spacing) > 0)
+        return self.predict_many(images, masks, spacings)
 
     def predict_many(
         self, images: Sequence[Picture], masks: Sequence[Picture | None] = (), spacings: Sequence[float | None] = ()
     ) -> list[Prediction]:
-        nothing = [None] * len(images)
-        cases = [self.open(*given) for given in zip(images, masks or nothing, spacings or nothing, strict=True)]
-        judged = self.judge(cases)
-        return [self.answer(scan, region, list(islice(judged, len(scan.frames)))) for scan, region in cases]
+        nothing, cases = [None] * len(images), []
+        for index, given in enumerate(zip(images, masks or nothing, spacings or nothing, strict=True)):
+            try:
+                cases.append(self.open(*given))
+            except InputError as error:
+                if len(images) == 1:
+                    raise
+                raise InputError(f"the image at index {index}: {error}") from None
+        return self.predict_opened(cases)
+
+    def predict_opened(self, cases: Sequence[tuple[Scan, np.ndarray | None]]) -> list[Prediction]:
+        """These predictions keep their image, so that they can be drawn."""
+        judged, predictions = self.judge(cases), []
+        for scan, region in cases:
+            prediction = self.answer(scan, region, list(islice(judged, len(scan.frames))))
+            predictions.append(self._with_image(prediction, scan, region))
+        return predictions
 
     def explain(
         self, image: Picture, mask: Picture | None = None, spacing: float | None = None, **options: Any
     ) -> Explained:
         """The prediction, with maps of what speaks for it. The options are those of `ExplainOptions`."""
         scan, region = self.open(image, mask, spacing)
-        return self.explain_judged(scan, region, list(self.judge([(scan, region)])), options)
+        explained = self.explain_judged(scan, region, list(self.judge([(scan, region)])), options)
+        return replace(explained, prediction=self._with_image(explained.prediction, scan, region))
 
     def explain_seen(self, pixels: np.ndarray, region: np.ndarray | None, **options: Any) -> Explained:
         """Of a picture that has been read and cropped already."""
@@ -134,13 +198,17 @@ class Model:
         self, image: Picture, mask: Picture | None, spacing: float | None = None
     ) -> tuple[Scan, np.ndarray | None]:
         """The first of a prediction's three steps, which the service takes in turns."""
-        scan = self.read(image)
-        scan.check_use()
-        scan = cropped(scan, self.card.crop)
+        scan = self.view(self.read(image), spacing)
         region = None if mask is None else _region(mask, scan)
         if not self.region_model:
             self.predictor.check_region(region)
-        return replace(scan, viewport=scan.viewport.with_spacing(spacing)), region
+        return scan, region
+
+    def view(self, scan: Scan, spacing: float | None, frames: int | None = None) -> Scan:
+        """With this model's crop, and ready to have so many of its frames judged, or all."""
+        scan.check_use(frames)
+        scan = cropped(scan, self.card.crop)
+        return replace(scan, viewport=scan.viewport.with_spacing(spacing))
 
     def judge(self, cases: Sequence[tuple[Scan, np.ndarray | None]]) -> Iterator[Judged]:
         """Every frame of the opened cases."""
@@ -203,6 +271,12 @@ class Model:
         explanations = [explanation.placed(scan.viewport) for explanation in found]
         return Explained(prediction, explanations, asked.alpha, index if len(judged) > 1 else None, pixels)
 
+    def _with_image(self, prediction: Prediction, scan: Scan, region: np.ndarray | None) -> Prediction:
+        if not self.predictor.takes_images:
+            return prediction
+        used = scan.viewport.paste(region) >= 0.5 if region is not None and self.predictor.reads_regions else None
+        return replace(prediction, shown=Shown(scan.frames[prediction.frame or 0], used))
+
     def _judge_clip(self, scan: Scan, region: np.ndarray | None, judged: Sequence[Judged]) -> tuple[Judged, int]:
         """Its verdict, and the frame that speaks most for it."""
         outputs, flags, findings = zip(*judged, strict=True)
@@ -235,15 +309,15 @@ class Model:
         return outputs, [findings.get(row) for row in range(len(images))]
 
 
-def _plain(picture: Picture) -> bytes | np.ndarray:
-    if isinstance(picture, Image.Image):
-        upright = ImageOps.exif_transpose(picture)
-        return np.asarray(upright if upright.mode.startswith(("I", "F")) else upright.convert("RGB"))
-    return picture if isinstance(picture, bytes | np.ndarray) else read_source(os.fspath(picture))
+def _for_each(images: Sequence[Picture], noun: str, given: Any, is_list: bool) -> list[Any]:
+    values = list(given) if is_list else [given] * len(images)
+    if len(values) != len(images):
+        raise InputError(f"the images and the {noun} differ in number: {len(images)} and {len(values)}")
+    return values
 
 
 def _region(mask: Picture, scan: Scan) -> np.ndarray:
-    given = _plain(mask)
+    given = as_content(mask)
     region = read_mask(given) if isinstance(given, bytes) else np.atleast_3d(as_pixels(given)).max(2) > 0
     if region.shape != scan.frames[0].shape[:2]:
         raise InputError("the mask and the image differ in size; export them at the same size")

@@ -4,19 +4,22 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from gbray.core.errors import InputError
 from gbray.data.pixels.images import encode_png
 from gbray.explain import Explanation, overlay
+from gbray.models.drawing import Finding, draw_findings
 from gbray.models.finding import parts_of
 from gbray.tasks.outputs import Detection, Output, Region
-from gbray.tasks.outputs.regions import class_numbers, draw_outline, mask_png
+from gbray.tasks.outputs.regions import class_numbers, draw_outline, find_parts, mask_png
+from gbray.tasks.readings import counted
 
-_ONLY_WHERE_USED = ("detections", "outline", "regions", "regions_of_interest", "frames", "frame", "outlined")
+_ONLY_WHERE_USED = ("detections", "outline", "regions", "regions_of_interest", "frames", "frame", "outlined", "shown")
 _OUTLINE_COLOUR = (92, 200, 255)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FrameCall:
     label: str
     probabilities: dict[str, float]
@@ -30,6 +33,20 @@ class FrameCall:
     regions_of_interest: list[Region] | None = field(default=None, kw_only=True)
     """What a model that finds its own region of interest has graded."""
 
+    @property
+    def verdict(self) -> str:
+        """Its label, with the probability if the label has one."""
+        score = self.probabilities.get(self.label)
+        return self.label if score is None else f"{self.label} {score:.0%}"
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {', '.join([self.verdict, *self._remarks()])}>"
+
+    def _remarks(self) -> list[str]:
+        found = {"box": self.detections, "region": self.regions}
+        counts = [counted(len(own), noun) for noun, own in found.items() if own]
+        return [*counts, f"uncertainty {self.uncertainty:.2f}", *(["unfamiliar image"] if self.unfamiliar else [])]
+
 
 @dataclass(frozen=True)
 class Outlined:
@@ -40,6 +57,16 @@ class Outlined:
 
 
 @dataclass(frozen=True)
+class Shown:
+    """What a prediction's picture is drawn on."""
+
+    pixels: np.ndarray
+    """The whole image, or the clip's frame that speaks most for the verdict."""
+    region: np.ndarray | None
+    """The region of interest that the model was given and has used."""
+
+
+@dataclass(frozen=True, repr=False)
 class Prediction(FrameCall):
     model: str
     version: int | None
@@ -47,7 +74,8 @@ class Prediction(FrameCall):
     """Of a clip."""
     frame: int | None = None
     """The clip's frame that speaks most for the verdict, and that its boxes and regions lie on."""
-    outlined: Outlined | None = field(default=None, repr=False, compare=False)
+    outlined: Outlined | None = field(default=None, compare=False)
+    shown: Shown | None = field(default=None, compare=False)
 
     @property
     def has_mask(self) -> bool:
@@ -64,18 +92,60 @@ class Prediction(FrameCall):
     def mask_png(self) -> bytes:
         return mask_png(self.mask)
 
+    def draw(self) -> Image.Image:
+        """The image with its boxes, outlines and any region of interest, above the verdict."""
+        if self.shown is None:
+            raise InputError("this prediction has not kept its image, so it cannot be drawn")
+        caption = [f"Clip: {self.verdict}" if self.frames else self.verdict, ", ".join(self._remarks())]
+        if self.frames:
+            caption.append(f"Shown: frame {self.frame}, counted from 0")
+        return draw_findings(self.shown.pixels, self._findings(self.shown), caption)
+
+    def png(self) -> bytes:
+        return encode_png(np.asarray(self.draw()))
+
+    def without_pixels(self) -> "Prediction":
+        """Small enough to keep by the thousand. It can give no mask and no picture."""
+        return replace(self, outlined=None, shown=None)
+
     def to_dict(self) -> dict[str, Any]:
-        return {"model": self.model, "version": self.version} | as_plain(replace(self, outlined=None))
+        return {"model": self.model, "version": self.version} | as_plain(self.without_pixels())
+
+    def _repr_png_(self) -> bytes | None:
+        return self.png() if self.shown else None
+
+    def _remarks(self) -> list[str]:
+        return [*([counted(len(self.frames), "frame")] if self.frames else []), *super()._remarks()]
+
+    def _findings(self, shown: Shown) -> list[Finding]:
+        classes, findings = list(self.probabilities), []
+        for box in self.detections or ():
+            findings.append(Finding(classes.index(box.label), f"{box.label} {box.score:.0%}", box.outline, box.box))
+        for region in self.regions or ():
+            text = f"{region.label} {region.score:.0%}, {region.diameter:.0f} {region.unit}"
+            findings.append(Finding(classes.index(region.label), text, region.outline))
+        findings += [Finding(0, "region found", region.outline) for region in self.regions_of_interest or ()]
+        if shown.region is not None:
+            findings += [
+                Finding(0, "region given", part.outline) for part in find_parts("", shown.region, shown.region)
+            ]
+        return findings
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Explained:
     prediction: Prediction
     explanations: list[Explanation]
     """One for a classifier or a bag, and one for each detection."""
     alpha: float
     frame: int | None
-    pixels: np.ndarray = field(repr=False, compare=False)
+    pixels: np.ndarray = field(compare=False)
+
+    def __repr__(self) -> str:
+        return f"<Explained: {self.prediction.verdict}, {counted(len(self.explanations), 'explanation')}>"
+
+    def _repr_png_(self) -> bytes:
+        return self.png()
 
     @property
     def heat(self) -> np.ndarray:

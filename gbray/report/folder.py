@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import count
-from typing import Literal
+from typing import Literal, SupportsBytes
 
 from gbray.core import storage
 from gbray.core.errors import InputError
 from gbray.core.hashing import hash_values
 from gbray.core.storage.swap import digest, digest_of, recover, swap
 
-Kind = Literal["study", "evaluation", "comparison", "check", "failure"]
+Kind = Literal["study", "evaluation", "comparison", "prediction", "check", "failure"]
 """A failure is what a command that gave no result says about the cause."""
 
 EARLIER = "earlier"
@@ -29,6 +29,7 @@ USUAL_FILES: dict[Kind, tuple[str, ...]] = {
     "study": (*_TESTED, *_TABLES, *_QUESTIONS, "model-card.md", "model/model.json", "model/weights.safetensors"),
     "evaluation": (*_TESTED, "left-out.csv"),
     "comparison": (_SUMMARY, "report.html", "metrics.csv", "audit.csv", "left-out.csv", *_PAIRED),
+    "prediction": (_SUMMARY, "predictions.csv", "frames.csv", "skipped.csv"),
     "check": ("audit.csv", "contact-sheet.png"),
     "failure": ("problems.csv", "failures.txt"),
 }
@@ -68,7 +69,7 @@ def check_names_are_free(folder: str, names: Iterable[str]) -> None:
     _refuse(folder, users_files(folder, names))
 
 
-def write_result(folder: str, kind: Kind, files: Mapping[str, bytes], key: str = "") -> None:
+def write_result(folder: str, kind: Kind, files: Mapping[str, SupportsBytes], key: str = "") -> None:
     """Put the files in place of the folder's result, which is moved aside unless they repeat it.
 
     They repeat it if `key`, the tables and the weights are the same. The other files hold dates and counts of stages.
@@ -77,7 +78,8 @@ def write_result(folder: str, kind: Kind, files: Mapping[str, bytes], key: str =
     lasting = {name: digests[name] for name in sorted(files) if name.endswith((".csv", ".safetensors"))}
     result = Result(kind, hash_values(kind, key, lasting), digests)
     # `summary.json` leaves first and arrives last, so a folder that has it is whole.
-    arriving = {_RECORD: _encode(result)} | {name: files[name] for name in sorted(files, key=_SUMMARY.__eq__)}
+    arriving: dict[str, SupportsBytes] = {_RECORD: _encode(result)}
+    arriving |= {name: files[name] for name in sorted(files, key=_SUMMARY.__eq__)}
     with _opened(folder) as held:
         _refuse(folder, _users_files(folder, held, files))
         is_spare = not held or ((held.key == result.key or held.kind == "failure") and _is_unchanged(folder, held))
@@ -155,7 +157,7 @@ def _is_unchanged(folder: str, held: Result) -> bool:
 
 
 def _users_files(folder: str, held: Result | None, names: Iterable[str]) -> list[str]:
-    own = _present(folder, held)
+    own = set(_present(folder, held))
     others = [name for name in names if name not in own]
     return [name for name in others if storage.exists(f"{folder}/{name}") or os.path.lexists(f"{folder}/{name}")]
 

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import SupportsBytes
 
 from gbray.core import storage
 from gbray.core.errors import InputError
@@ -31,21 +32,21 @@ def check_evaluation_out(out: str, source: Source, kind: Kind = "evaluation") ->
 
 
 def place_for_check(out: str, source: Source) -> str:
-    """An audit does not take the place of a study, an evaluation or a comparison."""
+    """An audit does not take the place of any other result."""
     with _usable(out, source):
-        place = f"{out}/{_CHECK}" if folder.kind_in(out) in ("study", "evaluation", "comparison") else out
+        place = out if folder.kind_in(out) in (None, "check", "failure") else f"{out}/{_CHECK}"
         folder.check_names_are_free(place, USUAL_FILES["check"])
     return place
 
 
-def write_result(out: str, kind: Kind, files: Mapping[str, bytes], key: str = "") -> None:
+def write_result(out: str, kind: Kind, files: Mapping[str, SupportsBytes], key: str = "") -> None:
     folder.write_result(out, kind, files, key)
     _forget_failures(out)
 
 
-def write_evaluation(out: str, files: Mapping[str, bytes], kind: Kind = "evaluation") -> None:
+def write_evaluation(out: str, files: Mapping[str, SupportsBytes], kind: Kind = "evaluation") -> None:
     with writing_to(out):
-        write_result(out, kind, files, key=files["summary.json"].decode())
+        write_result(out, kind, files, key=bytes(files["summary.json"]).decode())
 
 
 def write_failure(out: str, name: str, content: bytes) -> str:

@@ -23,7 +23,6 @@ from gbray.core import environment, signals
 from gbray.core.errors import InputError
 from gbray.runtime import ray_private
 from gbray.runtime.resources import Node
-from gbray.runtime.work import Worker
 from gbray.training.allocator import ALLOCATOR_SETTINGS
 
 T = TypeVar("T")
@@ -114,13 +113,13 @@ def possible_nodes() -> list[Node]:
 
 
 @contextmanager
-def own_share(worker: Worker, threads: int) -> Iterator[None]:
-    """Keeps a worker to its threads and its GPUs."""
+def own_share(warm_up: Callable[[], object], threads: int) -> Iterator[None]:
+    """Keeps a worker to its threads and its GPUs. `warm_up` imports the libraries that have threads."""
     if not ray.get_gpu_ids():
         # Ray leaves every card visible to a worker that asked for none.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ["OMP_NUM_THREADS"] = str(threads)
-    worker.warm_up()
+    warm_up()
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(threads)
     with threadpool_limits(threads):

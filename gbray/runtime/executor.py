@@ -26,7 +26,7 @@ def attempt(assignment: Assignment, broadcast: Broadcast[Worker], report: Report
 
             run_parallel(assignment.work, broadcast, assignment.share)
         else:
-            with own_share(worker, assignment.threads):
+            with own_share(worker.warm_up, assignment.threads):
                 worker.run(assignment.work.payload, report)
     except Exception as error:
         return Failure.of(error)

@@ -67,7 +67,7 @@ def run_parallel(work: Work, broadcast: Broadcast[Worker], share: Share) -> None
 
 def _work(config: dict[str, Any]) -> None:
     payload, worker = ray.get(config["payload"]), config["broadcast"].open()
-    with own_share(worker, config["share"].threads):
+    with own_share(worker.warm_up, config["share"].threads):
         rank = train.get_context().get_world_rank()
         _meet(rank, train.get_context().get_world_size())
         worker.run(payload, lambda figures: train.report(as_result([figures])), leads=rank == 0)

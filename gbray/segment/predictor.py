@@ -42,6 +42,7 @@ class Settings(Options):
 
 class Segmenter(Predictor):
     reads_regions = False
+    draws_outlines = True
 
     def __init__(self, classes: Classes, weights: Weights) -> None:
         settings = self.settings = parse(Settings, weights.settings, "settings")

@@ -25,6 +25,7 @@ class Predictor(ABC):
     reads_regions: bool = True
     needs_region: bool = False
     takes_images: bool = True
+    draws_outlines: bool = False
     joins_samples: bool = False
     """Whether `predict_samples` does more than predict each image."""
     frames_a_clip: int | None = None

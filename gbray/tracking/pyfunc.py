@@ -16,7 +16,7 @@ def signature(model: Model) -> ModelSignature:
     inputs = [ColSpec(DataType.binary, "image"), ColSpec(DataType.binary, "mask", required=False)]
     outputs = [ColSpec(DataType.string, "label"), ColSpec(Map(DataType.double), "probabilities")]
     outputs.append(ColSpec(DataType.boolean, "unfamiliar", required=False))
-    details = ["regions_of_interest"] if model.region_model else model.task.scoring.output.details
+    details = model.details
     outputs += [ColSpec(_findings(name), name, required=not model.region_model) for name in details]
     if details and "detections" not in details:
         inputs.append(ColSpec(DataType.double, "spacing", required=False))

@@ -206,3 +206,27 @@ def test_a_study_lives_on_s3(joined, s3, manifest):
     summary = gbray.run(task="classify", name="on-s3", data=f"{s3}/set", params=CNN, storage=f"{s3}/store")
     assert json.loads(storage.read(f"{summary.out}/summary.json"))["run_id"] == summary.run_id
     assert gbray.load(f"{summary.out}/model").key == gbray.load("on-s3@candidate").key
+
+
+def test_a_folder_is_predicted_on_ray_data_as_on_one_machine(
+    joined, trained, manifest, read_csv, tmp_path, monkeypatch
+):
+    scans = shutil.copytree(manifest.parent, tmp_path / "scans")
+    (scans / "broken.png").write_bytes(b"no picture")
+    on_ray = gbray.predict(trained("segment"), scans, out=tmp_path / "ray", masks=True)
+    assert any("_Actor" in actor["ActorClassName"] for actor in ray._private.state.actors().values())
+
+    monkeypatch.delenv("RAY_ADDRESS")
+    here = gbray.predict(trained("segment"), scans, out=tmp_path / "here")
+    assert list(on_ray.predictions) == list(here.predictions) and on_ray.problems == here.problems
+    for name, prediction in here.predictions.items():
+        assert on_ray.predictions[name].probabilities == pytest.approx(prediction.probabilities, abs=0.01)
+    assert len(list(tmp_path.glob("ray/masks/*.png"))) == len(read_csv(tmp_path / "ray/predictions.csv")) == 60
+
+
+def test_workers_read_a_folder_on_s3_by_themselves(joined, s3, trained, manifest):
+    for file in manifest.parent.glob("phantom-00[0-3]*.png"):
+        storage.write(f"{s3}/new-scans/{file.name}", file.read_bytes())
+    summary = gbray.predict(trained("classify"), f"{s3}/new-scans", out=f"{s3}/new-answers", pictures=True)
+    assert summary.counts == {"cyst": 2, "mass": 2}
+    assert read_image(storage.read(f"{s3}/new-answers/pictures/phantom-003.png")).ndim == 3

@@ -124,6 +124,7 @@ def test_three_graded_classes_on_several_seeds(study, edit_manifest):
     data = edit_manifest(lambda row: row | {"label": grades[row["label"]]})
     ran = study(task="classify", data=data, params=TINY, seeds=3, split={"test": 0.4})
     summary, samples, (record,) = ran.summary, ran.inputs.dataset.samples, ran.winner.records
+    assert summary.verdict in repr(summary) and len(repr(summary)) < 400 and "mean recall" in summary._repr_html_()
     assert "as a mean over the classes" in summary.verdict and "mean recall" in summary.table()[0]
     assert f"That is seed {ran.winner.seed} alone: of 3 seeds, none did better on validation." in summary.verdict
     assert ran.winner.val["auc"] == max(chain.val["auc"] for chain in ran.plan.chains)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
+from typing import SupportsBytes
 
 from gbray.core import storage
 from gbray.core.storage.outages import waiting
@@ -13,7 +14,7 @@ _WORK = ".gbray-swap"
 _JOURNAL = f"{_WORK}/journal.json"
 
 
-def swap(folder: str, leaving: Sequence[str], arriving: Mapping[str, bytes], keep_in: str | None) -> None:
+def swap(folder: str, leaving: Sequence[str], arriving: Mapping[str, SupportsBytes], keep_in: str | None) -> None:
     """Files leave and arrive in the order given. Those that leave go to the subfolder `keep_in`, or else are removed.
 
     Nothing leaves until all the new files are stored. The caller holds a lock on the folder, and has called `recover`.
@@ -23,7 +24,7 @@ def swap(folder: str, leaving: Sequence[str], arriving: Mapping[str, bytes], kee
     journal = {"aside": aside, "leaving": list(leaving), "arriving": digests}
     try:
         for name, content in arriving.items():
-            storage.write(f"{folder}/{_WORK}/new/{name}", content)
+            storage.write(f"{folder}/{_WORK}/new/{name}", bytes(content))
         storage.write(f"{folder}/{_JOURNAL}", json.dumps(journal).encode())
         for name in leaving:
             storage.move(f"{folder}/{name}", f"{folder}/{aside}/{name}")
@@ -60,8 +61,8 @@ def _undo(folder: str, aside: str, leaving: list[str], arriving: dict[str, str])
     _remove_empty_folders(folder, [*arriving, *(f"{aside}/{name}" for name in leaving)])
 
 
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def digest(content: SupportsBytes) -> str:
+    return hashlib.sha256(bytes(content)).hexdigest()
 
 
 def digest_of(uri: str) -> str | None:

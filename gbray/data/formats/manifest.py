@@ -11,16 +11,18 @@ from gbray.data.dataset import Box, Problem
 from gbray.data.pixels.viewport import is_spacing
 from gbray.data.source import NONE, Columns, Entry, Source, side_named
 
-_CORNERS = ("x0", "y0", "x1", "y1")
-_MAY_BE_MISSING = ("patient", "mask", "split", "frame", "spacing", *_CORNERS)
+CORNERS = ("x0", "y0", "x1", "y1")
+_MAY_BE_MISSING = ("patient", "mask", "split", "frame", "spacing", *CORNERS)
 _MILLIMETRES = {"mm": 1, "cm": 10, "um": 0.001}
 _NO_SPACING = "the spacing is not one positive number, so it is ignored; give a pixel's width, such as 0.08"
 
 
-def read_manifest(content: bytes, name: str, source: Source) -> tuple[list[Entry], list[Problem]]:
-    rows, header_index = _find_header(content, name, source.columns)
+def read_manifest(
+    content: bytes, name: str, source: Source, needs_labels: bool = True
+) -> tuple[list[Entry], list[Problem]]:
+    rows, header_index = _find_header(content, name, source.columns, needs_labels)
     header = rows[header_index]
-    positions = _locate(header, source.columns)
+    positions = _locate(header, source.columns, needs_labels)
     others = find_other_columns(header, [position for column, position in positions.items() if column != "bag"])
     entries, problems = [], []
     for number, row in enumerate(rows[header_index + 1 :], header_index + 2):
@@ -41,13 +43,13 @@ def read_manifest(content: bytes, name: str, source: Source) -> tuple[list[Entry
     return entries, problems
 
 
-def _find_header(content: bytes, name: str, columns: Columns) -> tuple[list[list[str]], int]:
+def _find_header(content: bytes, name: str, columns: Columns, needs_labels: bool) -> tuple[list[list[str]], int]:
     image, label, mask = map(tables.plain_heading, (columns.image, columns.label, columns.mask))
     partial, widest, whole = None, list[str](), []
     for rows in tables.read_sheets(content, name):
         for index, row in enumerate(rows[: tables.MOST_TITLE_ROWS]):
             found = {image, label, mask} & {tables.plain_heading(cell) for cell in row}
-            if image in found and len(found) > 1:
+            if image in found and (len(found) > 1 or not needs_labels):
                 whole.append((rows, index))
                 break
             if found and len(row) > 1:
@@ -60,27 +62,28 @@ def _find_header(content: bytes, name: str, columns: Columns) -> tuple[list[list
         return best
     # A row with a path, a file name or an id in it is data, which stays out of messages.
     is_header = widest and not any(re.search(r"\.\w{3,4}$|[/\\]\S*[/\\]|\d{3}", cell) for cell in widest)
+    wanted = f"columns '{columns.image}' and '{columns.label}'" if needs_labels else f"column '{columns.image}'"
     raise InputError(
-        f"The manifest has no header row with the columns '{columns.image}' and '{columns.label}'. "
-        "Add one, or name yours: data.columns.image=... data.columns.label=..."
+        f"The manifest has no header row with the {wanted}. Add one, or name yours: data.columns.image=..."
+        + (" data.columns.label=..." if needs_labels else "")
         + (f"\nIts columns are: {', '.join(widest)}." if is_header else "")
     )
 
 
-def _locate(header: list[str], columns: Columns) -> dict[str, int]:
+def _locate(header: list[str], columns: Columns, needs_labels: bool) -> dict[str, int]:
     positions = {}
     # Masks can stand alone, as for a segmenter.
     has_masks = columns.mask.lower() != NONE and tables.find_column(header, columns.mask) is not None
     for column, heading in columns.model_dump().items():
-        is_required = column == "image" or (column == "label" and not has_masks)
+        is_required = column == "image" or (column == "label" and needs_labels and not has_masks)
         if heading.lower() == NONE and not is_required:
             continue
         if is_required or column in columns.model_fields_set:
             positions[column] = tables.require_column(header, heading, column)
         elif (position := tables.find_column(header, heading)) is not None:
             positions[column] = position
-    missing = [corner for corner in _CORNERS if corner not in positions]
-    if 0 < len(missing) < len(_CORNERS):
+    missing = [corner for corner in CORNERS if corner not in positions]
+    if 0 < len(missing) < len(CORNERS):
         raise InputError(f"The manifest has some box columns, but lacks {', '.join(missing)}.")
     return positions
 
@@ -102,7 +105,7 @@ def _entry(cells: dict[str, str], row: int) -> Entry:
         label=cells.get("label", ""),
         patient=cells.get("patient", ""),
         masks=(mask,) if mask else (),
-        box=_box([cells.get(corner, "") for corner in _CORNERS]),
+        box=_box([cells.get(corner, "") for corner in CORNERS]),
         frame=int(frame[1]) if frame else None,
         split=side_named(cells.get("split", "")),
         site=cells.get("site", ""),

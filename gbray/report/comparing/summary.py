@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 
+from gbray.core.notebook import as_html
 from gbray.data.pixels.viewport import Unit
 from gbray.evaluation.comparisons import Finding
 from gbray.evaluation.metrics import describe
@@ -65,7 +66,7 @@ class Disagreements:
         return " ".join(sentences)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ModelComparison:
     out: str
     metric: str
@@ -86,6 +87,13 @@ class ModelComparison:
     disagreements: Disagreements
     subgroups: dict[str, dict[str, ComparedGroup]]
     remarks: list[str]
+
+    def __repr__(self) -> str:
+        return f"<ModelComparison: {self.verdict}>"
+
+    def _repr_html_(self) -> str:
+        sentences = [*self.titles, *self.notes, self.disagreements.in_words(self.images)]
+        return as_html(self.verdict, self.table(), [*sentences, f"Report: {self.out}/report.html"])
 
     @property
     def name(self) -> str:

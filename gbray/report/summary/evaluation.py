@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gbray.core.notebook import as_html
 from gbray.evaluation.metrics import describe
 from gbray.models.folder import OwnTest
 from gbray.report.summary.figures import percent, show
@@ -11,7 +12,7 @@ from gbray.tasks.readings import counted
 _SUSPECT_UNFAMILIAR_SHARE = 0.2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation(Tested):
     version: int | None
     images: int
@@ -21,6 +22,10 @@ class Evaluation(Tested):
     """The name of its file or folder."""
     own_test: OwnTest | None = None
     """What the model's own study measured. Models of gbray 0.1.0 lack it."""
+
+    def _repr_html_(self) -> str:
+        sentences = [*self.key_counts, *self.about_figures, *self.notes, f"Report: {self.out}/report.html"]
+        return as_html(self.verdict, self.table(), sentences)
 
     @property
     def verdict(self) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from gbray.core.notebook import as_html
 from gbray.evaluation.comparisons import Comparison
 from gbray.evaluation.metrics import PREFIXES, split_level
 from gbray.report.summary.ensemble import EnsembleRecord
@@ -50,7 +51,7 @@ class Arm:
     notes: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Summary(Tested):
     run_id: str
     model_uri: str
@@ -70,6 +71,10 @@ class Summary(Tested):
     ensemble: EnsembleRecord | None = None
     """If the study tried recipes, and compared no arms."""
     learning_curve: LearningCurve | None = None
+
+    def _repr_html_(self) -> str:
+        sentences = [*self.key_counts, *self.about_figures, *self.sentences, *self.notes]
+        return as_html(f"{self.name}: {self.verdict}", self.table(), [*sentences, f"Report: {self.out}/report.html"])
 
     @property
     def verdict(self) -> str:

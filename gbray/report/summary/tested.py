@@ -48,7 +48,7 @@ class SizeError:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Tested:
     name: str
     task: str
@@ -73,6 +73,9 @@ class Tested:
     """If the model finds its own region of interest."""
     subgroups: Subgroups = field(default_factory=dict, kw_only=True)
     """With the groups that must stay in `--out`."""
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of '{self.name}': {self.verdict}>"
 
     @property
     def verdict(self) -> str:

@@ -12,7 +12,7 @@ from gbray.data.formats.folders.pairing import Paired, pair
 from gbray.data.pixels.other_formats import why_name_is_unread
 from gbray.data.source import NO_LESION, Entry, Listing, Source
 
-__all__ = ["NO_CLASS", "SKIPPED", "has_image_name", "read_folders", "split_suffix"]
+__all__ = ["NO_CLASS", "SKIPPED", "has_image_name", "pair_files", "read_folders", "split_suffix"]
 
 SKIPPED = "the file is not an image, and is skipped"
 NO_CLASS = "the image is in no class's folder; move it to class/image"
@@ -23,6 +23,13 @@ _SURELY_PICTURES = (".gif", ".heic", ".webp", ".mha")
 
 
 def read_folders(names: Iterable[str], root: str, source: Source) -> Listing:
+    images, problems = pair_files(names, root, source)
+    entries, unlabelled = _entries(images, source)
+    return Listing(root, entries, problems + unlabelled)
+
+
+def pair_files(names: Iterable[str], root: str, source: Source) -> tuple[list[Paired], list[Problem]]:
+    """The images with their masks, and what there is to say of the other files."""
     pictures, problems = [], []
     for name in names:
         if picture := Picture.named(name):
@@ -34,8 +41,7 @@ def read_folders(names: Iterable[str], root: str, source: Source) -> Listing:
     if source.mask_folder and not any(source.mask_folder in picture.folders for picture in pictures):
         raise InputError("data.mask_folder: no folder with pictures has that name. Give its name alone, not its path.")
     images, faults = pair(pictures, root, source.mask_folder)
-    entries, unlabelled = _entries(images, source)
-    return Listing(root, entries, problems + faults + unlabelled)
+    return images, problems + faults
 
 
 def _entries(images: Sequence[Paired], source: Source) -> tuple[list[Entry], list[Problem]]:

@@ -1,0 +1,1 @@
+"""A model's answers on a whole folder or manifest."""
