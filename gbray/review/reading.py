@@ -53,7 +53,6 @@ def _plain_name(name: str) -> str:
 Marks = Annotated[list[Shape], Field(max_length=_MOST_MARKS)]
 Reader = Annotated[str, AfterValidator(_plain_name)]
 Sha256 = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern="^[0-9a-fA-F]{64}$")]
-Version = Annotated[int, Field(ge=1, lt=10**9)]
 Frame = Annotated[int, Field(ge=0, lt=MAX_FRAMES)]
 
 
@@ -68,7 +67,7 @@ class Extent(Options):
 class Reading(BaseModel, frozen=True):
     time: datetime
     model: str
-    version: Version
+    version: int
     image_sha256: Sha256
     agree: bool
     prediction: str
@@ -82,7 +81,7 @@ class Reading(BaseModel, frozen=True):
 
     @field_serializer("marks")
     def _without_unused_keys(self, marks: list[Shape] | None) -> list[dict[str, Any]] | None:
-        return marks and [mark.model_dump(mode="json", exclude_none=True) for mark in marks]
+        return None if marks is None else [mark.model_dump(mode="json", exclude_none=True) for mark in marks]
 
     @property
     def reader_key(self) -> str:

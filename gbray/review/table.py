@@ -13,7 +13,7 @@ from gbray.core.options import Options, parse
 from gbray.data import tables
 from gbray.data.files import read_source
 from gbray.data.limits import MAX_TABLE_BYTES
-from gbray.review.reading import Frame, Marks, Reader, Reading, Sha256, Version
+from gbray.review.reading import Frame, Marks, Reader, Reading, Sha256
 
 COLUMNS = tuple(Reading.model_fields)
 _REQUIRED = ("image_sha256", "version", "agree", "prediction", "label")
@@ -23,7 +23,7 @@ _MOST_NAMED_ROWS, _LONGEST_FAULT = 10, 200
 
 class _Row(Options):
     image_sha256: Sha256
-    version: Version
+    version: int
     agree: bool
     time: str = ""
     model: str = ""
@@ -60,11 +60,10 @@ def read_readings(files: Sequence[str], model: str) -> list[Reading]:
         # Tables that were saved at different times repeat readings.
         earlier = {row.model_dump_json() for row in rows}
         rows += [row for row in own if row.model_dump_json() not in earlier]
-    others = sorted({row.model for row in rows})
-    rows = [row for row in rows if tables.folded(row.model) in ("", tables.folded(model))]
+    if others := sorted({row.model for row in rows if tables.folded(row.model) not in ("", tables.folded(model))}):
+        raise InputError(f"Some readings are of '{others[0]}', and not of '{model}'. Give the tables of one model.")
     if not rows:
-        hint = f" Its readings are of {', '.join(map(repr, others))}." if others else ""
-        raise InputError(f"{', '.join(files)} holds no reading of '{model}'.{hint}")
+        raise InputError(f"There is no reading in {', '.join(files)}.")
     readings = [
         Reading(**dict(row) | {"time": time, "model": model}) for row, time in zip(rows, _times(rows), strict=True)
     ]
@@ -76,7 +75,9 @@ def _read_rows(content: bytes, name: str) -> list[_Row]:
     csv.field_size_limit(MAX_TABLE_BYTES)
     (header, *body), header_number = _find_table(tables.read_sheets(content, name))
     positions = {column: at for column in COLUMNS if (at := tables.find_column(header, column)) is not None}
-    if missing := [column for column in _REQUIRED if column not in positions]:
+    # The tables of gbray 0.1.0 have neither marks nor frames.
+    required = (*_REQUIRED, "frame") if "marks" in positions else _REQUIRED
+    if missing := [column for column in required if column not in positions]:
         raise InputError(f"it has no column '{missing[0]}'. Save the readings again.")
     rows, faults = [], []
     for number, row in enumerate(body, header_number + 1):
@@ -91,7 +92,7 @@ def _read_rows(content: bytes, name: str) -> list[_Row]:
                 raise InputError("it has more cells than the header.")
             rows.append(parse(_Row, cells))
         except InputError as error:
-            faults.append(f"\n  row {number}: {str(error)[:_LONGEST_FAULT]}")
+            faults.append(f"\n  row {number}: {str(error).splitlines()[0][:_LONGEST_FAULT]}")
     if faults:
         raise InputError("correct or delete these rows." + "".join(faults[:_MOST_NAMED_ROWS]))
     return rows

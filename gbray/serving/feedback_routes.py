@@ -4,13 +4,13 @@ import hashlib
 import os
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, Response
-from pydantic import Field, Json
+from pydantic import Field, Json, WithJsonSchema
 from starlette.exceptions import HTTPException
 
 from gbray.core.errors import InputError
@@ -18,7 +18,7 @@ from gbray.core.options import Options
 from gbray.data.tables import folded
 from gbray.review import store
 from gbray.review.checks import checked
-from gbray.review.reading import Extent, Frame, Marks, Reader, Reading, Sha256, Version
+from gbray.review.reading import Extent, Frame, Marks, Reader, Reading, Sha256
 from gbray.review.table import readings_csv
 from gbray.serving.forms import describe_form, read_fields
 from gbray.serving.replicas import Predictions, Upload
@@ -33,13 +33,13 @@ _LONGEST_TEXT, _LONGEST_REFUSAL = 5000, 500
 class Feedback(Options):
     agree: bool
     image_sha256: Sha256 | None = Field(None, description="In place of the image, which then need not be sent again.")
-    version: Version | None = Field(None, description="That made the prediction. By default the champion.")
+    version: int | None = Field(None, ge=1, lt=10**9, description="That made the prediction. By default the champion.")
     prediction: str = Field("", max_length=_LONGEST_TEXT, description="The label that the reader was shown.")
     label: str = Field("", max_length=_LONGEST_TEXT, description="The label that the reader would give.")
     note: str = Field("", max_length=_LONGEST_TEXT)
     reader: Reader = Field("", description="A name. Only a reading with one can be changed later.")
     frame: Frame | None = Field(None, description="Of a clip, from 0. Leave it out for the whole clip.")
-    marks: Json[Marks] | None = Field(
+    marks: Annotated[Json[Marks], WithJsonSchema({"type": "string"})] | None = Field(
         None,
         description='The right findings, as a JSON list of {"label", "box": [x0, y0, x1, y1]} or '
         '{"label", "outline": [[x, y], ...]}, in the image\'s pixels.',

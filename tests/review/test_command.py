@@ -308,7 +308,7 @@ def test_a_saved_table_stands_in_for_the_store(lab, tmp_path):
     shutil.rmtree(tmp_path / "feedback")
     assert [row["label"] for row in rows_of(lab.collect(readings=saved).manifest)] == ["cyst", "clear", "clear"]
 
-    with pytest.raises(InputError, match=r"no reading of 'other'\. Its readings are of 'detect'"):
+    with pytest.raises(InputError, match="of 'detect', and not of 'other'"):
         read_readings([str(saved)], "other")
     saved.write_bytes(saved.read_bytes().replace(b"False", b"perhaps"))
     with pytest.raises(InputError, match="row 2: agree"):

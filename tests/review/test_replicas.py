@@ -1,6 +1,7 @@
 """The application as a cluster runs it: two replicas behind Serve's proxy, with their feedback on S3."""
 
 import hashlib
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,17 +16,22 @@ from gbray.tracking.store import artifact_root, open_client
 
 
 @pytest.fixture(scope="module")
-def replicas(trained, s3, serving, free_port, tmp_path_factory):
+def replicas(trained, s3, free_port, tmp_path_factory):
     """The address of the detector's feedback route."""
-    port, ready = free_port(), free_port()
+    port = free_port()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GBRAY_HOME", str(tmp_path_factory.mktemp("replicas")))
         patch.setenv("GBRAY_FEEDBACK", f"{s3}/two-replicas")
+        # By default, Serve gives up on a proxy that a busy machine takes 15 s to start.
+        patch.setenv("RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S", "60")
         client = open_client()
         run_id = client.create_run(client.create_experiment("served", artifact_root())).info.run_id
         registry.register(client, run_id, trained("detect"), "", {}, [])
-        with serving([sys.executable, Path(__file__).with_name("two_replicas.py"), port, ready], ready):
+        line = [sys.executable, Path(__file__).with_name("two_replicas.py"), str(port)]
+        with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+            assert "ready\n" in server.stdout
             yield f"http://127.0.0.1:{port}/v1/models/detect/feedback"
+            server.communicate()
 
 
 def test_two_replicas_share_their_readings_and_lose_none(replicas, s3, manifest, tmp_path, read_csv):

@@ -1,7 +1,5 @@
-"""Serves on the first port with two replicas, which name themselves in X-Replica, and then opens the second port."""
+"""Serves on the given port with two replicas, which name themselves in X-Replica, until its input is closed."""
 
-import signal
-import socket
 import sys
 
 from ray import serve
@@ -23,11 +21,10 @@ class NamedIngress(app.Ingress):
         return api
 
 
-port, ready = map(int, sys.argv[1:])
 with connected():
-    serve.start(http_options={"host": "127.0.0.1", "port": port})
+    serve.start(http_options={"host": "127.0.0.1", "port": int(sys.argv[1])})
     explanations = serve.deployment(app.Explanations, ray_actor_options={"num_cpus": 0}).bind()
     ingress = serve.deployment(NamedIngress, num_replicas=2, ray_actor_options={"num_cpus": 0})
     serve.run(ingress.bind(explanations, None))
-    with socket.create_server(("127.0.0.1", ready)):
-        signal.pause()
+    print("ready", flush=True)
+    sys.stdin.read()

@@ -2,6 +2,7 @@ import csv
 import hashlib
 import io
 import json
+import shutil
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,11 +16,15 @@ FORMAT_1_ENTRY = (Path(__file__).parent / "feedback-format-1.json").read_text()
 BOX = {"label": "mass", "box": [10, 20, 60, 70]}
 
 
+@pytest.fixture(autouse=True)
+def forget_readings(service):
+    yield
+    shutil.rmtree(service.home / "feedback")
+
+
 @pytest.fixture
-def image(request):
-    """One that no other test gives feedback on."""
-    seed = list(request.node.name.encode())
-    return encode_png(np.random.default_rng(seed).integers(0, 256, (128, 160), np.uint8))
+def image():
+    return encode_png(np.random.default_rng(0).integers(0, 256, (128, 160), np.uint8))
 
 
 def sha256(content):
@@ -144,5 +149,4 @@ def test_damaged_feedback_files_are_named_and_the_rest_is_exported(service, imag
     assert {("True", "sound"), ("False", "Größe")} <= {(row["agree"], row["note"]) for row in rows}
     assert unquote(export.headers["X-Skipped-Files"]).split(", ") == list(damaged)
     assert export.headers["X-Skipped-Count"] == "4"
-    for name in damaged:
-        (folder / name).unlink()
+    assert all((folder / name).exists() for name in damaged)

@@ -42,9 +42,10 @@ def proxy(service, serving, free_port, tmp_path_factory):
     subprocess.run([*line.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True)
     (folder / "nginx.conf").write_text(CONFIG.format(folder=folder, port=port, service=service.url))
     with serving(["nginx", "-c", folder / "nginx.conf"], port), requests.Session() as session:
-        session.verify, session.trust_env = folder / "certificate.pem", False
-        session.headers |= {"Authorization": f"Bearer {service.key}", "Origin": f"https://127.0.0.1:{port}"}
+        session.verify, session.trust_env = str(folder / "certificate.pem"), False
+        session.headers.update(service.session.headers, Origin=f"https://127.0.0.1:{port}")
         yield SimpleNamespace(url=f"https://127.0.0.1:{port}/gbray", session=session)
+    shutil.rmtree(service.home / "feedback", ignore_errors=True)
 
 
 def test_a_prediction_an_explanation_and_a_reading_pass_the_proxy(proxy, trained, scan):
