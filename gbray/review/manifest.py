@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from gbray.core.hashing import hash_bytes
-from gbray.data.columns import joined_cells, other_headings
-from gbray.data.dataset import Dataset
+from gbray.data.columns import distinct_headings, joined_cells
 from gbray.data.formats.manifest import CORNERS
-from gbray.data.source import LESION, NO_LESION, Columns, Entry
+from gbray.data.opening import agreed
+from gbray.data.source import LESION, NO_LESION, Entry
 from gbray.data.tables import to_csv
 from gbray.models.model import Model
 from gbray.review.annotations import Annotation
@@ -26,23 +26,21 @@ Row = dict[str, object]
 
 def manifest_files(files: Sequence[Matched], patients: Mapping[str, str]) -> dict[str, bytes]:
     """By their names in the results folder. `patients` has the id of each image that has one."""
-    samples = tuple(sample for file in files if file.opened for sample in file.opened.samples)
-    dataset = Dataset(samples, bool(patients))
+    entries = [entry for file in files for entry in file.listed.entries]
+    headings = list(dict.fromkeys(heading for entry in entries for heading, _ in entry.columns))
     # One of the data's other columns may be headed like one of gbray's, which `data.columns` had passed over.
-    reserved = [name for name in Columns.model_fields if name != "bag"]
-    others = dict(zip(dataset.headings, other_headings(dataset, reserved), strict=True))
+    others = dict(zip(headings, distinct_headings(headings, ["image", "label", *_OPTIONAL]), strict=True))
     rows, masks = list[Row](), dict[str, bytes]()
     for file in files:
         if file.frames and file.opened:
-            sample = file.opened.samples[0]
-            spacing = next(filter(None, (entry.spacing for entry in file.listed.entries)), None)
+            sample, spacing = file.opened.samples[0], agreed(file.listed.entries, "spacing")
             shared: Row = {"image": file.path, "patient": patients.get(file.name)}
             shared |= {"split": sample.split, "site": sample.site, "spacing": spacing}
             rows += [shared | row for row in _rows(file.listed.entries, file.frames, others, masks)]
     used = [name for name in _OPTIONAL if any(row.get(name) not in (None, "") for row in rows)]
     header = list(dict.fromkeys(["image", "label", *used, *others.values(), _CHANGE]))
     table = to_csv(header, ([row.get(heading) for heading in header] for row in rows))
-    return masks | {MANIFEST: "\ufeff".encode() + table}
+    return masks | {MANIFEST: table}
 
 
 def _rows(
@@ -55,7 +53,7 @@ def _rows(
         own = [entry for entry in entries if entry.frame in (None, number)] or entries
         for annotation in annotations:
             cells = joined_cells([annotation.entry] if annotation.entry else own)
-            row: Row = {others[heading]: cell for heading, cell in cells.items() if heading in others}
+            row: Row = {others[heading]: cell for heading, cell in cells.items()}
             row |= {"frame": number, **_labels(annotation, own[0].label, frames.annotator.model)}
             row |= dict(zip(CORNERS, annotation.box or (), strict=False))
             if annotation.mask:
