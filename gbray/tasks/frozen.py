@@ -24,12 +24,12 @@ from gbray.training.frozen.neck import FeatureMap
 _VIEWS_DRAWN_TOGETHER = 32
 
 
-@cached(LRUCache(2), key=lambda weights, image_size: (weights and weights.key, image_size), lock=Lock())
-def open_backbone(weights: Weights | None, image_size: int) -> Backbone:
+@cached(LRUCache(2), key=lambda weights, size, exact=False: (weights and weights.key, size, exact), lock=Lock())
+def open_backbone(weights: Weights | None, image_size: int, exact: bool = False) -> Backbone:
     """A worker keeps it for its next stage of features."""
     if weights is None:
         raise InputError("this model lacks its backbone")
-    return Backbone(parse(BackboneSettings, weights.settings, "backbone"), weights.arrays, image_size)
+    return Backbone(parse(BackboneSettings, weights.settings, "backbone"), weights.arrays, image_size, exact)
 
 
 def initial_backbone(origin: Origin) -> Weights:
@@ -64,7 +64,8 @@ class BackboneReader(Predictor):
 
     @cached_property
     def backbone(self) -> Backbone:
-        return open_backbone(self.backbone_weights, self.image_size)
+        """bfloat16 would move a probability by several thousandths, so that it depended on the machine."""
+        return open_backbone(self.backbone_weights, self.image_size, exact=True)
 
     def embed(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         return list(self.backbone(stack_images(list(inputs), self.backbone.device)))

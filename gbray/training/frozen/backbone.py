@@ -47,14 +47,17 @@ def load_backbone(name: str, weights: str) -> tuple[dict[str, Any], dict[str, np
 
 
 class Backbone:
-    def __init__(self, settings: BackboneSettings, arrays: Mapping[str, np.ndarray], image_size: int) -> None:
+    def __init__(
+        self, settings: BackboneSettings, arrays: Mapping[str, np.ndarray], image_size: int, exact: bool = False
+    ) -> None:
+        """If `exact`, it computes in float32 even where bfloat16 is quicker."""
         self.levels, self.device = list(settings.levels), best_device()
         # A detector's head halves the number of cells.
         self.cells = 2 * max(1, round(image_size / settings.stride / 2))
         self.side = self.cells * settings.stride
         self.network = make_timm(settings.name, 0, self.side).eval().requires_grad_(False)
         load_matching(self.network, arrays)
-        self.dtype = torch.bfloat16 if computes_in_bfloat16(self.device) else torch.float32
+        self.dtype = torch.bfloat16 if computes_in_bfloat16(self.device) and not exact else torch.float32
         place(self.network.to(self.dtype), self.device)
         if self.device.type == "cpu" and self.dtype == torch.bfloat16 and self.cells <= _MOST_CELLS_UNFUSED:
             # For so few tokens, plain products in bfloat16 take half the time of torch's fused attention.
