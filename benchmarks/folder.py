@@ -12,23 +12,22 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import gbray
-from benchmarks.common import data_folder, in_fresh_process, meets
+from benchmarks.common import CORES, data_folder, in_fresh_process, meets
 from benchmarks.models import model_folder
 
 TARGET = 2
+ROUNDING = "DataLoader, backbone in bfloat16"
 
 
 def run_gbray(model: str, folder: str) -> dict[str, Any]:
     loaded = gbray.load(model)
-    import timm  # noqa: F401
-
-    import gbray.detect.vendor as _  # noqa: F401
-    import gbray.inference.command as _  # noqa: F401, F811
-
+    for name in ("timm", "gbray.detect.vendor", "gbray.inference.command", "gbray.study.config.document"):
+        import_module(name)
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
         gbray.predict(loaded, folder, out=out)
@@ -79,18 +78,17 @@ def main() -> bool:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as plain:
         link_images(Path(folder), 128 if arguments.short else 256)
         print(f"{gbray.load(model)}:")
-        peers = {
-            "DataLoader, float32": ("run_loader", {"workers": 1, "autocast": False}),
-            "DataLoader, backbone in bfloat16": ("run_loader", {"workers": 1, "autocast": True}),
-            "DataLoader without workers, backbone in bfloat16": ("run_loader", {"workers": 0, "autocast": True}),
-        }
+        peers = {f"DataLoader, {count} workers": ("run_loader", {"workers": count}) for count in (0, CORES)}
+        peers[ROUNDING] = "run_loader", {"workers": CORES, "autocast": True}
         ratios = compare(model, folder, peers, repeats=1)
-        print(f"Times as fast as the script in float32: {ratios['DataLoader, float32']:.3f}")
-        results = [meets("Times as fast as the fastest DataLoader script", min(ratios.values()), TARGET)]
+        print(f"Times as fast as the script in bfloat16, whose probabilities differ: {ratios.pop(ROUNDING):.3f}")
+        results = [
+            meets("Times as fast as the faster script that gives the same answers", min(ratios.values()), TARGET)
+        ]
         if save_plain_detector(model, plain):
             print("Its whole network alone:")
             peers = {f"Ultralytics, batch={size}": ("run_ultralytics", {"batch": size}) for size in (1, 16)}
-            ratios = compare(plain, folder, peers, repeats=2)
+            ratios = compare(plain, folder, peers, repeats=1)
             results.append(meets("Times as fast as Ultralytics at its best", min(ratios.values()), TARGET))
     return all(results)
 

@@ -31,16 +31,14 @@ class Images(Dataset):
 
 
 def as_timm_gives_it(backbone: Any, autocast: bool) -> None:
-    """In float32, with torch's fused attention."""
-    backbone.network.float()
-    backbone.dtype = torch.float32
+    """With torch's own linear layers."""
     for module in backbone.network.modules():
-        if hasattr(module, "fused_attn"):
-            module.fused_attn = True
+        if isinstance(module, torch.nn.Linear):
+            module.__class__ = torch.nn.Linear
     backbone.features = torch.autocast(backbone.device.type, torch.bfloat16, enabled=autocast)(backbone.features)
 
 
-def run_loader(model: str, folder: str, workers: int, autocast: bool) -> dict[str, Any]:
+def run_loader(model: str, folder: str, workers: int, autocast: bool = False) -> dict[str, Any]:
     """It borrows gbray's resizing and its merging of the members' outputs, so that the answers are the same.
 
     It works out a label alone. gbray also measures outlines, uncertainty and familiarity.

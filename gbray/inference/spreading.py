@@ -1,9 +1,9 @@
 """Spreading the batches over this machine's cores, or over a cluster."""
 
 import os
-import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 
 import torch
 
@@ -27,16 +27,21 @@ def run_batches(worker: Worker, batches: Sequence[Batch]) -> Generator[Outcome, 
 
 def _in_threads(worker: Worker, batches: Sequence[Batch]) -> Generator[Outcome, None, None]:
     """Each core takes whole batches. That beats sharing each operation, and decoding needs no pool of its own."""
-    cores, own = torch.get_num_threads(), threading.local()
+    cores, idle = torch.get_num_threads(), SimpleQueue[Worker]()
     threads = min(cores, len(batches), _MOST_THREADS)
+    for number in range(threads):
+        idle.put(worker.copy() if number else worker)
 
-    def start() -> None:
-        torch.set_num_threads(cores // threads)
-        own.worker = worker.copy()
+    def run(batch: Batch) -> Outcome:
+        own = idle.get()
+        try:
+            return own(batch)
+        finally:
+            idle.put(own)
 
-    pool = ThreadPoolExecutor(threads, initializer=start)
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(cores // threads,))
     try:
-        yield from pool.map(lambda batch: own.worker(batch), batches)
+        yield from pool.map(run, batches)
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)

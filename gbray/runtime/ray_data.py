@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 Row = dict[str, Any]
 
 # An actor takes seconds to start, which fewer items do not repay.
-_LEAST_ITEMS_AN_ACTOR = 4
+_LEAST_ITEMS_AN_ACTOR = 2
 _LOADERS = 2
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
-from threading import Lock
+from threading import Condition
 
 import cv2
 import numpy as np
@@ -24,9 +24,11 @@ from gbray.training.frozen.neck import FeatureMap
 _VIEWS_DRAWN_TOGETHER = 32
 
 
-@cached(LRUCache(2), key=lambda weights, size, exact=False: (weights and weights.key, size, exact), lock=Lock())
+@cached(
+    LRUCache(2), key=lambda weights, size, exact=False: (weights and weights.key, size, exact), condition=Condition()
+)
 def open_backbone(weights: Weights | None, image_size: int, exact: bool = False) -> Backbone:
-    """A worker keeps it for its next stage of features."""
+    """A worker keeps it for its next stage of features. Threads that ask at once wait for one."""
     if weights is None:
         raise InputError("this model lacks its backbone")
     return Backbone(parse(BackboneSettings, weights.settings, "backbone"), weights.arrays, image_size, exact)

@@ -12,6 +12,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import gbray
+from gbray.classify.predictor import ClassPredictor
 from gbray.cli import app
 from gbray.core.errors import InputError
 from gbray.data.phantoms import phantom
@@ -21,9 +22,14 @@ from gbray.inference.batches import find_images, make_batches
 from gbray.inference.worker import Worker
 
 
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr("gbray.inference.batches._FILES_A_BATCH", 4)
+
+
 @pytest.fixture
 def scans(manifest, tmp_path):
-    """Ten phantoms with their masks, which is more than one batch."""
+    """Ten phantoms with their masks, which make three batches."""
     (folder := tmp_path / "scans").mkdir()
     for file in manifest.parent.glob("phantom-00*.png"):
         shutil.copy(file, folder)
@@ -97,15 +103,21 @@ def test_bad_files_are_named_with_their_cause_and_the_rest_is_predicted(cli, sca
     assert "is a mask" in skipped["phantom-000_tumor.png"]["reason"]
 
 
-def test_a_file_that_fails_in_the_network_costs_its_batch_nothing(trained, scans, out):
+def test_a_file_that_fails_in_the_network_costs_its_batch_nothing(trained, scans, out, monkeypatch):
+    def preprocess(self, image, region, real=ClassPredictor.preprocess):
+        if len(image) == 8:
+            raise MemoryError("out of memory")
+        return real(self, image, region)
+
+    monkeypatch.setattr(ClassPredictor, "preprocess", preprocess)
     (scans / "phantom-001_mask.png").write_bytes(encode_png(np.zeros((128, 160), bool)))
     (scans / "phantom-002_mask.png").write_bytes(encode_png(np.ones((9, 9), bool)))
     (scans / "phantom-003.png").write_bytes(encode_png(np.arange(64, dtype=np.uint8).reshape(8, 8)))
     (scans / "phantom-003_mask.png").write_bytes(encode_png(np.ones((8, 8), bool)))
-    summary = gbray.predict(trained("mil"), lesions_only(scans), out=out)
+    summary = gbray.predict(trained("classify"), lesions_only(scans), out=out)
     causes = [problem.cause for problem in summary.failed]
     assert len(summary.predictions) == 5 and len(causes) == 3
-    assert "needs a region" in causes[0] and "differ in size" in causes[1] and "patch" in causes[2]
+    assert "needs a region" in causes[0] and "differ in size" in causes[1] and "MemoryError" in causes[2]
 
 
 def test_a_manifest_needs_only_an_image_column(trained, scans, out):
@@ -239,4 +251,4 @@ def test_a_batch_can_carry_its_files_to_a_worker_that_cannot_see_them(trained, w
     batches = [batch.with_contents() for batch in make_batches(find_images(source, with_regions=True), source)]
     shutil.rmtree(scans)
     outcomes = map(Worker(trained("classify"), None, ()), batches)
-    assert [(len(outcome.answers), outcome.problems) for outcome in outcomes] == [(1, []), (8, [])]
+    assert [(len(outcome.answers), outcome.problems) for outcome in outcomes] == [(1, []), (4, []), (4, [])]

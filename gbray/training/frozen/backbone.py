@@ -13,6 +13,7 @@ from torch.nn import functional
 from gbray.core.errors import InputError
 from gbray.core.options import Options
 from gbray.training.device import as_input, best_device, computes_in_bfloat16, place
+from gbray.training.frozen.linear import speed_up_linear
 from gbray.training.weights import check_timm_name, load_matching, make_timm, whole_timm_weights
 
 _VIT_LEVELS, _CNN_LEVELS, _CNN_STRIDE = 4, 3, 16
@@ -63,6 +64,8 @@ class Backbone:
             # For so few tokens, plain products in bfloat16 take half the time of torch's fused attention.
             for module in (module for module in self.network.modules() if hasattr(module, "fused_attn")):
                 module.fused_attn = False
+        if self.device.type == "cpu" and self.dtype == torch.float32:
+            speed_up_linear(self.network)
         config = self.network.pretrained_cfg
         self.mean, self.std = (torch.tensor(config[key], device=self.device).view(3, 1, 1) for key in ("mean", "std"))
 
