@@ -50,11 +50,11 @@ def predict(
     data: str | os.PathLike[str] | dict[str, Any],
     *overrides: str,
     out: str | os.PathLike[str] | None = None,
-    **settings: Any,
+    pictures: bool = False,
+    masks: bool = False,
+    spacing: float | None = None,
 ) -> "FolderPredictions":
     """Predict every image of a folder or a manifest, and write `predictions.csv`. It goes on past bad files.
-
-    The `settings` are `pictures=True`, `masks=True` and `spacing`, in millimetres a pixel.
 
     >>> gbray.predict("lesions", "new-scans/", out="answers", pictures=True).priority[:20]
     """
@@ -63,9 +63,9 @@ def predict(
         from gbray.inference.command import predict_folder
         from gbray.study.config.document import read_document
 
-        document = read_document(None, overrides, settings | {"data": data})
+        document = read_document(None, overrides, {"data": data})
         loaded = load(model) if isinstance(model, str | os.PathLike) else model
-        return predict_folder(loaded, document, os.fspath(out) if out else None)
+        return predict_folder(loaded, document, os.fspath(out) if out else None, pictures, masks, spacing)
 
 
 def evaluate(

@@ -57,8 +57,7 @@ def predict(
             raise InputError(f"{name} is for single images. {_FOR_A_FOLDER[name]}")
     if not all("=" in word for word in images[1:]):
         raise InputError("--out, --pictures and --masks take one folder or manifest, not a list of images.")
-    settings = {name: value for name, value in {"pictures": pictures, "masks": masks}.items() if value}
-    _show_predictions(gbray.predict(loaded, *images, out=out, **settings, spacing=spacing))
+    _show_predictions(gbray.predict(loaded, *images, out=out, pictures=pictures, masks=masks, spacing=spacing))
 
 
 def _names_a_folder(model: "Model", words: list[str]) -> bool:

@@ -29,19 +29,14 @@ from gbray.report.out import check_evaluation_out, naming_problems, write_evalua
 
 class PredictOptions(Options):
     data: Source
-    pictures: bool = False
-    masks: bool = False
-    spacing: float | None = None
-
-    @property
-    def folders(self) -> tuple[str, ...]:
-        return tuple(folder for folder, is_asked in ((PICTURES, self.pictures), (MASKS, self.masks)) if is_asked)
 
 
-def predict_folder(model: Model, document: Mapping[str, Any], out: str | None) -> FolderPredictions:
-    options = parse(PredictOptions, document)
-    _check(model, options)
-    source = source_for(model, options.data)
+def predict_folder(
+    model: Model, document: Mapping[str, Any], out: str | None, pictures: bool, masks: bool, spacing: float | None
+) -> FolderPredictions:
+    _check(model, masks, spacing)
+    source = source_for(model, parse(PredictOptions, document).data)
+    folders = tuple(folder for folder, is_asked in ((PICTURES, pictures), (MASKS, masks)) if is_asked)
     model = model.with_card(crop=source.crop, pixel_scale=source.pixel_scale)
     listing = find_images(source, model.needs_mask)
     batches = make_batches(listing, source)
@@ -49,10 +44,10 @@ def predict_folder(model: Model, document: Mapping[str, Any], out: str | None) -
     out = storage.resolve(out or str(storage.home() / "predictions" / hash_values(model.key, source.path)[:12]))
     check_evaluation_out(out, source, "prediction")
     stems = [file.stem for batch in batches for file in batch.files]
-    check_names_are_free(out, [png_name(folder, stem) for folder in options.folders for stem in stems])
+    check_names_are_free(out, [png_name(folder, stem) for folder in folders for stem in stems])
 
     with naming_problems(out):
-        answers, problems, files = _run(Worker(model, options.spacing, options.folders), batches)
+        answers, problems, files = _run(Worker(model, spacing, folders), batches)
         problems = sorted(
             [*listing.problems, *problems], key=lambda problem: (problem.severity != "error", problem.name)
         )
@@ -78,13 +73,13 @@ def predict_folder(model: Model, document: Mapping[str, Any], out: str | None) -
     return summary
 
 
-def _check(model: Model, options: PredictOptions) -> None:
+def _check(model: Model, masks: bool, spacing: float | None) -> None:
     if not model.predictor.takes_images:
         raise InputError("This model takes feature vectors, not images. Give each bag's CSV file, without --out.")
-    if options.masks and not model.draws_outlines:
+    if masks and not model.draws_outlines:
         raise InputError("This model draws no outlines, so it has no masks to write. --pictures shows its answers.")
-    if options.spacing is not None:
-        check_spacing(options.spacing)
+    if spacing is not None:
+        check_spacing(spacing)
 
 
 def _run(worker: Worker, batches: Sequence[Batch]) -> tuple[list[Answer], list[Problem], dict[str, SupportsBytes]]:

@@ -2,11 +2,12 @@
 
 import pickle
 from collections.abc import Callable, Generator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import ray
 import ray.data
-from ray.data import ActorPoolStrategy, DataContext, TaskPoolStrategy
+from ray.data import ActorPoolStrategy, DataContext, Dataset, TaskPoolStrategy
 
 from gbray.runtime import cluster
 from gbray.runtime.cluster import Broadcast
@@ -28,12 +29,14 @@ def map_items(
     with cluster.connected():
         wanted = max(1, len(items) // _LEAST_ITEMS_AN_ACTOR)
         share = fit_share(Resources(), cluster.possible_nodes(), wanted)
-        rows = ray.data.from_items([{"value": pickle.dumps(item)} for item in items], override_num_blocks=len(items))
+        packed = [{"value": pickle.dumps(item)} for item in items]
+        rows: Dataset = ray.data.from_items(packed, override_num_blocks=len(items))
         _configure(rows.context)
         if load:
             here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
             # A cluster's head offers no CPUs.
-            rows = rows.map(_apply, fn_args=[load], compute=TaskPoolStrategy(_LOADERS), num_cpus=0, label_selector=here)
+            loading = partial(_apply, function=load)
+            rows = rows.map(loading, compute=TaskPoolStrategy(size=_LOADERS), num_cpus=0, label_selector=here)
         rows = rows.map(
             _Actor,
             fn_constructor_args=[Broadcast(function), share.threads],
