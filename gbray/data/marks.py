@@ -76,7 +76,7 @@ class Marking:
     def has_bare_box(self) -> bool:
         """Whether a box holds no mask or outline of its own class."""
         regions = self.regions
-        return not all(label in regions and regions[label][_inside(box)].any() for box, label in self.marks)
+        return not all(mark.label in regions and regions[mark.label][mark.place].any() for mark in self.marks)
 
     def whole_regions(self) -> dict[str, np.ndarray]:
         """By class, the masks and outlines, with the boxes that have neither. Empty where there are only boxes."""
@@ -84,10 +84,19 @@ class Marking:
             return {}
         regions = {label: region.copy() for label, region in self.regions.items()}
         drawn = np.any(list(regions.values()), 0)
-        for box, label in sorted(self.marks):
-            if not drawn[inside := _inside(box)].any():
-                drawn[inside] = regions.setdefault(label, np.zeros_like(drawn))[inside] = True
+        for mark in sorted(self.marks):
+            if not drawn[mark.place].any():
+                drawn[mark.place] = regions.setdefault(mark.label, np.zeros_like(drawn))[mark.place] = True
         return {label: region for label, region in sorted(regions.items()) if region.any()}
+
+    def region(self) -> np.ndarray:
+        """All that is marked, of any class."""
+        if regions := self.whole_regions():
+            return np.any(list(regions.values()), 0)
+        region = np.zeros(self.viewport.size[::-1], bool)
+        for mark in self.marks:
+            region[mark.place] = True
+        return region
 
     def _add_mask_file(self, content: bytes, label: str) -> None:
         regions = self._regions(content, label)
@@ -205,8 +214,3 @@ class Marking:
             )
         if inside < whole:
             self.changes.add("a mask or box is trimmed to the ultrasound region or to data.crop")
-
-
-def _inside(box: Box) -> tuple[slice, slice]:
-    x0, y0, x1, y1 = box
-    return np.s_[int(y0) : int(np.ceil(y1)), int(x0) : int(np.ceil(x1))]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
-from threading import Lock
+from threading import Condition
 
 import cv2
 import numpy as np
@@ -24,12 +24,14 @@ from gbray.training.frozen.neck import FeatureMap
 _VIEWS_DRAWN_TOGETHER = 32
 
 
-@cached(LRUCache(2), key=lambda weights, image_size: (weights and weights.key, image_size), lock=Lock())
-def open_backbone(weights: Weights | None, image_size: int) -> Backbone:
-    """A worker keeps it for its next stage of features."""
+@cached(
+    LRUCache(2), key=lambda weights, size, exact=False: (weights and weights.key, size, exact), condition=Condition()
+)
+def open_backbone(weights: Weights | None, image_size: int, exact: bool = False) -> Backbone:
+    """A worker keeps it for its next stage of features. Threads that ask at once wait for one."""
     if weights is None:
         raise InputError("this model lacks its backbone")
-    return Backbone(parse(BackboneSettings, weights.settings, "backbone"), weights.arrays, image_size)
+    return Backbone(parse(BackboneSettings, weights.settings, "backbone"), weights.arrays, image_size, exact)
 
 
 def initial_backbone(origin: Origin) -> Weights:
@@ -64,7 +66,8 @@ class BackboneReader(Predictor):
 
     @cached_property
     def backbone(self) -> Backbone:
-        return open_backbone(self.backbone_weights, self.image_size)
+        """bfloat16 would move a probability by several thousandths, so that it depended on the machine."""
+        return open_backbone(self.backbone_weights, self.image_size, exact=True)
 
     def embed(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         return list(self.backbone(stack_images(list(inputs), self.backbone.device)))

@@ -13,6 +13,7 @@ from torch.nn import functional
 from gbray.core.errors import InputError
 from gbray.core.options import Options
 from gbray.training.device import as_input, best_device, computes_in_bfloat16, place
+from gbray.training.frozen.linear import speed_up_linear
 from gbray.training.weights import check_timm_name, load_matching, make_timm, whole_timm_weights
 
 _VIT_LEVELS, _CNN_LEVELS, _CNN_STRIDE = 4, 3, 16
@@ -47,19 +48,24 @@ def load_backbone(name: str, weights: str) -> tuple[dict[str, Any], dict[str, np
 
 
 class Backbone:
-    def __init__(self, settings: BackboneSettings, arrays: Mapping[str, np.ndarray], image_size: int) -> None:
+    def __init__(
+        self, settings: BackboneSettings, arrays: Mapping[str, np.ndarray], image_size: int, exact: bool = False
+    ) -> None:
+        """If `exact`, it computes in float32 even where bfloat16 is quicker."""
         self.levels, self.device = list(settings.levels), best_device()
         # A detector's head halves the number of cells.
         self.cells = 2 * max(1, round(image_size / settings.stride / 2))
         self.side = self.cells * settings.stride
         self.network = make_timm(settings.name, 0, self.side).eval().requires_grad_(False)
         load_matching(self.network, arrays)
-        self.dtype = torch.bfloat16 if computes_in_bfloat16(self.device) else torch.float32
+        self.dtype = torch.bfloat16 if computes_in_bfloat16(self.device) and not exact else torch.float32
         place(self.network.to(self.dtype), self.device)
         if self.device.type == "cpu" and self.dtype == torch.bfloat16 and self.cells <= _MOST_CELLS_UNFUSED:
             # For so few tokens, plain products in bfloat16 take half the time of torch's fused attention.
             for module in (module for module in self.network.modules() if hasattr(module, "fused_attn")):
                 module.fused_attn = False
+        if self.device.type == "cpu" and self.dtype == torch.float32:
+            speed_up_linear(self.network)
         config = self.network.pretrained_cfg
         self.mean, self.std = (torch.tensor(config[key], device=self.device).view(3, 1, 1) for key in ("mean", "std"))
 
