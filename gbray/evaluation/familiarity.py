@@ -18,6 +18,7 @@ _LEAST_SPREAD = 0.005
 _MOST_AXES = 32
 _SHRINKAGE = 0.1
 _FOLDS = 5
+_STRONGEST_TINT = 0.03
 
 
 def appearance(pixels: np.ndarray) -> np.ndarray:
@@ -40,6 +41,12 @@ class Familiarity(Options):
     axes: list[list[float]]
     """The principal axes, each shortened by the share of it that training explains."""
     limit: float = 0
+
+    @property
+    def is_of_colour(self) -> bool:
+        """Whether the images have more colour than the tint of a scanner's grey map."""
+        red, red_spread, blue, blue_spread = self.mean[len(_QUANTILES) : len(_QUANTILES) + 4]
+        return max(abs(red - 0.5), abs(blue - 0.5), red_spread, blue_spread) > _STRONGEST_TINT
 
     def distances(self, appearances: np.ndarray) -> np.ndarray:
         """Squared Mahalanobis distances, under a covariance shrunk towards independence."""

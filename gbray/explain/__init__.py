@@ -14,10 +14,19 @@ from gbray.data.pixels.viewport import Viewport, Window
 
 RANDOM_DRAWS = 19
 _MOST_RANDOM_RIVALS = 1
+_LEAST_TELLING_DROP = 0.1
+_EMPTY = "The map is empty: this method finds no area that speaks for '{label}'."
+_LIKE_RANDOM = (
+    "Hiding the marked areas does not clearly lower the score more than hiding random ones, so do not rely on the map."
+)
+_SLIGHT = (
+    "Hiding the marked areas lowers the score little more than hiding random ones, "
+    "so the map does not show what the score rests on."
+)
 
 
 class ExplainOptions(Options):
-    method: Literal["hybrid", "gradcam", "lime"] = "hybrid"
+    method: Literal["hybrid", "gradcam", "lime"] = Field("hybrid", description="How a network's map is made.")
     label: str | None = Field(None, description="The class to explain. By default the one that was predicted.")
     regions: int = Field(5, ge=1, le=20, description="How many to name.")
     alpha: float = Field(0.5, ge=0, le=1, description="The map's share of the overlay.")
@@ -42,6 +51,8 @@ class Faithfulness:
     area: float
     """The regions' share of what the model sees."""
     better_than_random: bool
+    matters: bool
+    """Whether it is better than random, and by enough to say that the answer rests on the regions."""
 
     @classmethod
     def of(cls, log_odds: np.ndarray, area: float) -> "Faithfulness":
@@ -50,8 +61,10 @@ class Faithfulness:
         # Ranks of log-odds still differ where probabilities have saturated.
         rivals = np.count_nonzero(log_odds[2:] <= log_odds[1])
         is_better = log_odds[1] < log_odds[0] and rivals <= _MOST_RANDOM_RIVALS and removed < np.mean(random)
+        matters = is_better and np.mean(random) - removed >= _LEAST_TELLING_DROP
         figures = whole, whole - removed, whole - np.mean(random), area
-        return cls(*(round(float(figure), 4) for figure in figures), bool(is_better))  # type: ignore[call-arg, arg-type]
+        score, drop, random_drop, area = (round(float(figure), 4) for figure in figures)
+        return cls(score, drop, random_drop, area, bool(is_better), bool(matters))
 
 
 @dataclass(frozen=True)
@@ -79,9 +92,10 @@ class Explanation:
         if self.faithfulness is None:
             return list(self.remarks)
         if self.empty:
-            return [*self.remarks, "The map is empty: this method finds no region that speaks for the class."]
-        doubt = "Removing these regions lowers the score no more than removing random ones, so do not rely on the map."
-        return [*self.remarks, *([] if self.faithfulness.better_than_random else [doubt])]
+            return [*self.remarks, _EMPTY.format(label=self.label)]
+        if self.faithfulness.matters:
+            return list(self.remarks)
+        return [*self.remarks, _SLIGHT if self.faithfulness.better_than_random else _LIKE_RANDOM]
 
     def heat(self, shape: tuple[int, ...]) -> np.ndarray:
         """float32 of the source image's (height, width)."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from gbray.explain import RANDOM_DRAWS, Explanation, Faithfulness, Region, normalised
 
-_WHOLE_FRAMES = "This model scores whole frames, so it has no map within one. A clip's `frames` have each one's score."
+_WHOLE_FRAMES = "This model scores whole frames, so it has no map within one. Each frame of a clip has its own score."
 
 
 def explain_frames(label: str, shape: tuple[int, ...]) -> Explanation:

@@ -49,6 +49,8 @@ class BagPredictor(Predictor):
         self.method = make_method(settings.method, **settings.method_params).from_arrays(part(weights.arrays, METHOD))
         self.takes_images = settings.features != TABLE
         self.needs_region = settings.needs_region
+        if settings.instance == "patch":
+            self.smallest_region = settings.patch_size
         self.frames_a_clip = settings.frames
         cutting = settings.instance, settings.patch_size, settings.overlap
         self.input_key = settings.features, cutting, id(weights.backbone)

@@ -17,7 +17,7 @@ from gbray.core.options import parse
 from gbray.data.dataset import Sample
 from gbray.data.files import read_source
 from gbray.data.pixels.crop import cropped
-from gbray.data.pixels.images import as_pixels, read_mask, without_specks
+from gbray.data.pixels.images import as_region, read_mask, without_specks
 from gbray.data.pixels.scans import Scan
 from gbray.explain import ExplainOptions
 from gbray.models.finding import found_region, parts_of
@@ -138,7 +138,9 @@ class Model:
         scan.check_use()
         scan = cropped(scan, self.card.crop)
         region = None if mask is None else _region(mask, scan)
-        if not self.region_model:
+        if region is not None:
+            self.predictor.check_size_of(region)
+        elif not self.region_model:
             self.predictor.check_region(region)
         return replace(scan, viewport=scan.viewport.with_spacing(spacing)), region
 
@@ -243,7 +245,7 @@ def _plain(picture: Picture) -> bytes | np.ndarray:
 
 def _region(mask: Picture, scan: Scan) -> np.ndarray:
     given = _plain(mask)
-    region = read_mask(given) if isinstance(given, bytes) else np.atleast_3d(as_pixels(given)).max(2) > 0
+    region = read_mask(given) if isinstance(given, bytes) else as_region(given)
     if region.shape != scan.frames[0].shape[:2]:
         raise InputError("the mask and the image differ in size; export them at the same size")
     if not scan.viewport.cut(region).any():

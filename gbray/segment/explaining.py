@@ -7,7 +7,7 @@ from gbray.tasks.outputs import Masks
 
 _FAINTEST = 0.1
 _MEANING = (
-    "The map is bright where the model is unsure whether a pixel belongs to a region. "
+    "The map is bright where the model is unsure whether a spot belongs to a region. "
     "A dark map does not show that the outline is right, as a model can be sure and wrong."
 )
 

@@ -44,6 +44,7 @@ class Champions:
 
         self._client, self._warm = open_client(), warm
         self.models: dict[str, Model] = {}
+        self.purposes: dict[str, str] = {}
         self._sources: dict[str, str | None] = {}
         self._failures: dict[str, _Failure] = {}
         self.refresh()
@@ -70,7 +71,9 @@ class Champions:
     def refresh(self) -> None:
         from gbray.tracking import registry
 
-        wanted = registry.champions(self._client)
+        champions = registry.champions(self._client)
+        self.purposes = {name: champion.purpose for name, champion in champions.items()}
+        wanted = {name: champion.version for name, champion in champions.items()}
         self.models = {name: model for name, model in self.models.items() if name in wanted}
         self._failures = {
             name: failure

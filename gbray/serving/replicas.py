@@ -21,6 +21,7 @@ from gbray.core.errors import InputError
 from gbray.core.hashing import hash_bytes
 from gbray.data.pixels.scans import Scan
 from gbray.runtime.ray_private import listen_on_own_address
+from gbray.serving import previews
 from gbray.serving.batching import Batcher, Job
 from gbray.serving.champions import Champions, UnavailableModelError, UnknownModelError
 
@@ -116,21 +117,18 @@ class Predictions(_Replica):
 
     def models(self) -> dict[str, Any]:
         problems = self.champions.problems
-        served = [_description(model) for _, model in sorted(self.champions.models.items())]
+        served = [
+            _description(model) | {"purpose": self.champions.purposes.get(name, "")}
+            for name, model in sorted(self.champions.models.items())
+        ]
         return {"models": served, "problems": [{"name": name, "detail": problems[name]} for name in sorted(problems)]}
 
     async def preview(self, image: bytes, frame: int) -> tuple[bytes, int] | Refusal:
         """The frame as PNG, and the number of frames."""
-        from gbray.data.pixels.images import encode_png
-        from gbray.data.pixels.scans import read_scan
+        return await self._read(lambda: previews.one_frame(image, frame))
 
-        def draw() -> tuple[bytes, int]:
-            frames = read_scan(image).frames
-            if frame >= len(frames):
-                raise InputError(f"frame: the file's frames are numbered 0 to {len(frames) - 1}")
-            return encode_png(frames[frame]), len(frames)
-
-        return await self._read(draw)
+    async def frames(self, image: bytes, frame: int) -> dict[str, Any] | Refusal:
+        return await self._read(lambda: previews.run_of_frames(image, frame))
 
     async def check(self, upload: Upload) -> dict[str, Any] | Refusal:
         """The model's description, if it can read the image."""
@@ -212,4 +210,6 @@ def _description(model: "Model") -> dict[str, Any]:
         "needs_mask": model.needs_mask,
         "finds_region": model.region_model is not None,
         "takes_images": predictor.takes_images,
+        "learned_images": len(card.seen.fingerprints),
+        "learned_in_colour": card.familiarity.is_of_colour if card.familiarity and predictor.takes_images else None,
     }

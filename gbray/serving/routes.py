@@ -23,10 +23,20 @@ from gbray.serving.responses import UNCACHED, answer_of
 
 _STATIC = Path(__file__).with_name("static")
 _OWN_ASSETS = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"}
+_ALSO_PNG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/png": {}}}}
+
+
+class _RevalidatedFiles(StaticFiles):
+    """After an upgrade, a browser must not mix the modules that it has cached with new ones."""
+
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
 
 
 class PreviewOptions(Options):
-    frame: int = Field(0, ge=0)
+    frame: int = Field(0, ge=0, description="Of a clip, from 0.")
 
 
 class PredictOptions(Options):
@@ -42,11 +52,11 @@ def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str)
     api = FastAPI(title="gbray", version=version("gbray"), description=about, docs_url=None, redoc_url=None)
     api.add_middleware(Guard, key=key, is_public=_is_public)
     api.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 422))
-    api.mount("/static", StaticFiles(directory=_STATIC))
+    api.mount("/static", _RevalidatedFiles(directory=_STATIC))
     # Over gRPC, uploads stay out of Ray's object store, which may spill to disk.
     explanations = explanations.options(_by_reference=not grpc_carries(MAX_MESSAGE_BYTES))
 
-    @api.post("/v1/models/{name}/predict", openapi_extra=describe_form(PredictOptions))
+    @api.post("/v1/models/{name}/predict", openapi_extra=describe_form(PredictOptions), responses=_ALSO_PNG)
     async def predict(name: str, request: Request) -> Response:
         """The champion's `label`, `probabilities` and `unfamiliar`, with a detector's `detections` or a segmenter's
         `regions`. With `Accept: image/png`, the mask alone, if the model draws outlines."""
@@ -54,7 +64,7 @@ def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str)
         answer = await answer_of(predictions.predict(Upload(name, image, mask, options.spacing), _wants_png(request)))
         return Response(answer["mask"], 200, _naming(answer), "image/png") if "mask" in answer else JSONResponse(answer)
 
-    @api.post("/v1/models/{name}/explain", openapi_extra=describe_form(ExplainForm))
+    @api.post("/v1/models/{name}/explain", openapi_extra=describe_form(ExplainForm), responses=_ALSO_PNG)
     async def explain(name: str, request: Request) -> Response:
         """The `prediction`, its `regions`, their `faithfulness` and the `overlay` as base64 PNG. With
         `Accept: image/png`, the overlay alone."""
@@ -77,6 +87,13 @@ def make_api(predictions: Predictions, explanations: DeploymentHandle, key: str)
         image, _, options = await read_form(request, PreviewOptions)
         png, frames = await answer_of(predictions.preview(image, options.frame))
         return Response(png, 200, {"X-Frames": str(frames)} | UNCACHED, "image/png")
+
+    @api.post("/v1/frames", openapi_extra=describe_form(PreviewOptions, ["image"]))
+    async def frames(request: Request) -> Response:
+        """The number of `frames`, and the `pictures` of those around `frame`, from `start` on, in base64. A still is
+        PNG, and a clip's frames are JPEG."""
+        image, _, options = await read_form(request, PreviewOptions)
+        return JSONResponse(await answer_of(predictions.frames(image, options.frame)), 200, UNCACHED)
 
     @api.get("/healthz")
     async def health() -> dict[str, str]:

@@ -22,6 +22,7 @@ class Ensemble(Predictor):
         self.takes_images = self.leader.takes_images
         self.reads_regions = any(member.reads_regions for member in members)
         self.needs_region = any(member.needs_region for member in members)
+        self.smallest_region = max(member.smallest_region for member in members)
         self.frames_a_clip = max(member.frames_a_clip or 0 for member in members) or None
         self.by_input = {member.input_key: member for member in reversed(members)}
         """The first member of each kind of input."""

@@ -24,6 +24,8 @@ _BATCH = 32
 class Predictor(ABC):
     reads_regions: bool = True
     needs_region: bool = False
+    smallest_region: int = 8
+    """A region that a caller gives must have the area of a square with this side, in pixels."""
     takes_images: bool = True
     joins_samples: bool = False
     """Whether `predict_samples` does more than predict each image."""
@@ -87,6 +89,15 @@ class Predictor(ABC):
     def check_region(self, region: np.ndarray | None) -> None:
         if self.needs_region and region is None:
             raise InputError("this model was trained on regions of interest, so it needs one: give a mask")
+
+    def check_size_of(self, region: np.ndarray) -> None:
+        """The grade of a smaller region would be that of what surrounds it."""
+        side, area = self.smallest_region, np.count_nonzero(region)
+        if self.reads_regions and area < min(side**2, region.size):
+            raise InputError(
+                f"the region is too small to grade: it has {area:,} pixels, and this model needs the area of a patch "
+                f"of {side} x {side} pixels; mark a larger one"
+            )
 
     def appearance(self, image: np.ndarray) -> np.ndarray:
         """The numbers by which an unfamiliar input is told."""

@@ -33,6 +33,12 @@ class Listing(NamedTuple):
     params: Mapping[str, str]
 
 
+class Champion(NamedTuple):
+    version: ModelVersion
+    purpose: str
+    """The registered model's description, in which its owner says what images it is for."""
+
+
 def register(
     client: MlflowClient,
     run_id: str,
@@ -85,7 +91,7 @@ def promote(name: str, number: int) -> None:
     client.set_registered_model_alias(name, CHAMPION, str(number))
 
 
-def champions(client: MlflowClient) -> dict[str, ModelVersion]:
+def champions(client: MlflowClient) -> dict[str, Champion]:
     """By name. Other tools' models in the same registry lack gbray's tag."""
     page = client.search_registered_models()
     models = list(page)
@@ -93,7 +99,11 @@ def champions(client: MlflowClient) -> dict[str, ModelVersion]:
         page = client.search_registered_models(page_token=page.token)
         models += page
     named = [model for model in models if model.tags.get("task") in TASKS and CHAMPION in model.aliases]
-    return {model.name: client.get_model_version(model.name, str(model.aliases[CHAMPION])) for model in named}
+    found = {}
+    for model in named:
+        champion = client.get_model_version(model.name, str(model.aliases[CHAMPION]))
+        found[model.name] = Champion(champion, model.description or "")
+    return found
 
 
 def _newest(client: MlflowClient, name: str) -> int:

@@ -39,7 +39,14 @@ def test_the_map_marks_the_cause_on_the_source_pixels_and_not_its_twin(method):
 def test_a_map_of_the_wrong_place_says_that_it_is_no_better_than_random():
     found = explain(subject(cam=np.s_[40:56, 10:30]), ExplainOptions(method="gradcam"))
     assert (found.faithfulness.drop, found.faithfulness.better_than_random) == (0, False)
-    assert "no more than removing random" in found.notes[0]
+    assert "do not rely on the map" in found.notes[0]
+
+
+def test_a_map_that_hardly_moves_the_score_says_so_though_it_beats_random():
+    found = explain(subject(lambda picture: picture[SPOT].mean() / 200 + 3.5), ExplainOptions())
+    assert found.faithfulness.score > 0.98 and 0 < found.faithfulness.drop < 0.02
+    assert found.faithfulness.better_than_random and not found.faithfulness.matters
+    assert "does not show what the score rests on" in found.notes[0]
 
 
 @pytest.mark.parametrize("method", ["hybrid", "gradcam", "lime"])

@@ -20,7 +20,7 @@ from gbray.data.pixels.depth import (
     to_eight_bits,
 )
 from gbray.data.pixels.label_maps import read_label_map
-from gbray.data.pixels.masks import marked_region
+from gbray.data.pixels.masks import marked_region, refuse_photograph
 from gbray.data.pixels.other_formats import why_unread
 from gbray.data.pixels.outlines import fill_outlines
 
@@ -155,11 +155,20 @@ def encode_png(pixels: np.ndarray) -> bytes:
 
 def read_mask(content: bytes) -> np.ndarray:
     """The one region that a mask marks, as booleans (height, width). An outline gives its inside."""
-    region, values = marked_region(open_mask(content))
+    mask = open_mask(content)
+    refuse_photograph(mask)
+    region, values = marked_region(mask)
     if len(values) > 1:
         listed = ", ".join(sorted(values)[:8])
         raise InputError(f"the mask holds several values ({listed}); give one that marks the region of interest alone")
     return fill_outlines(region)
+
+
+def as_region(array: np.ndarray) -> np.ndarray:
+    """All that an array marks, as booleans (height, width)."""
+    pixels = as_pixels(array)
+    refuse_photograph(Image.fromarray(pixels))
+    return np.atleast_3d(pixels).max(2) > 0
 
 
 def open_mask(content: bytes) -> Image.Image:

@@ -23,6 +23,9 @@ _NEIGHBOURS = np.ones((5, 5), np.uint8)
 _MOST_TEXTURED_SHARE = 0.2
 _GLANCED_PIXELS = 64
 _NEARLY_FLAT = 24
+_SHADES, _MOST_PAINTS = 32, 3
+_MOST_UNPAINTED_SHARE = 0.1
+_PHOTOGRAPH = "the mask looks like a scan or an overlay, or like a photograph; give one with only the region, on black"
 
 
 def parse_mask_value(text: str) -> int:
@@ -48,7 +51,7 @@ def marked_region(mask: Image.Image) -> tuple[np.ndarray, set[str]]:
     if region.all() and np.ptp(np.asarray(mask).astype(float), (0, 1)).max() > is_blurred * _MOST_LEVELS:
         raise InputError("the mask has no black background; draw the region on black, or set data.mask_classes")
     if is_blurred and _has_texture(brightness):
-        raise InputError("the mask looks like a scan or an overlay; give one with only the region, on black")
+        raise InputError(_PHOTOGRAPH)
     if is_blurred:
         flat = _flat_codes(mask)
         return region, set(map(_spelled, flat if len(flat) > 1 else ()))
@@ -57,6 +60,17 @@ def marked_region(mask: Image.Image) -> tuple[np.ndarray, set[str]]:
         return region, set()
     codes, _ = _codes(mask.crop((x, y, x + width, y + height)))
     return region, set(map(_spelled, np.unique(codes[region[y : y + height, x : x + width]]).tolist()))
+
+
+def refuse_photograph(mask: Image.Image) -> None:
+    """A mask is black but for a few paints, with other shades only along their edges. A smooth photograph is not."""
+    glance = _brightness(mask.resize((_GLANCED_PIXELS, _GLANCED_PIXELS), Image.Resampling.NEAREST))
+    if len(np.unique(glance)) <= _MOST_LEVELS:
+        return
+    counts, _ = np.histogram(np.nan_to_num(glance, posinf=0, neginf=0), _SHADES)
+    unpainted = np.sort(counts[1:])[:-_MOST_PAINTS].sum()
+    if unpainted > _MOST_UNPAINTED_SHARE * glance.size:
+        raise InputError(_PHOTOGRAPH)
 
 
 def class_regions(mask: Image.Image, classes: Mapping[str, str], others: str | None = None) -> dict[str, np.ndarray]:

@@ -1,9 +1,13 @@
-// What both pages share: calls to the service, the dialog that asks for its key, and elements made of plain text.
+// Calls to the service, and the dialog that asks for its key.
+import { element } from "./dom.js";
 
-export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+const MOST_WAITS = 3;
+
+export class Refusal extends Error {
+  constructor(status, detail) {
+    super(detail ?? `the service answered ${status}`);
+    this.status = status;
+  }
 }
 
 let asking = null;
@@ -26,17 +30,50 @@ function askForKey() {
   return asking;
 }
 
-// With `fields` it is a multipart POST. A full queue is waited for, and any other refusal is thrown as its cause.
-export async function call(path, fields, signal) {
-  const body = fields && new FormData();
-  for (const [name, value] of Object.entries(fields ?? {})) if (value != null) body.append(name, value);
-  for (let waits = 0; ; ) {
-    const headers = sessionStorage.apiKey ? { Authorization: `Bearer ${sessionStorage.apiKey}` } : {};
-    const response = await fetch(path, { method: body ? "POST" : "GET", body, headers, signal });
-    if (response.ok) return response;
-    if (response.status === 401) await askForKey();
-    else if (response.status === 503 && waits++ < 3)
-      await new Promise((resolve) => setTimeout(resolve, 1000 * (response.headers.get("Retry-After") ?? 2)));
-    else throw new Error((await response.json().catch(() => ({}))).detail ?? `the service answered ${response.status}`);
+function asForm(fields) {
+  const form = new FormData();
+  for (const [name, value] of Object.entries(fields)) {
+    // The file's own name may hold a patient's, so it stays here.
+    if (value instanceof Blob) form.append(name, value, name);
+    else if (value != null) form.append(name, value);
   }
+  return form;
+}
+
+// The response, whatever its status. With `fields` it is a multipart POST.
+export async function send(path, { fields, signal, accept = "*/*" } = {}) {
+  const request = fields ? { method: "POST", body: asForm(fields) } : {};
+  for (;;) {
+    const key = sessionStorage.apiKey ? { Authorization: `Bearer ${sessionStorage.apiKey}` } : {};
+    const response = await fetch(path, { ...request, headers: { Accept: accept, ...key }, signal }).catch((error) => {
+      throw new Error(error.name === "TimeoutError" ? "the service took too long" : "the service cannot be reached");
+    });
+    if (response.status !== 401) return response;
+    await askForKey();
+  }
+}
+
+// As `send`, but a full queue is waited for, and any other refusal is thrown.
+export async function call(path, options) {
+  for (let waits = 0; ; waits++) {
+    const response = await send(path, options);
+    if (response.ok) return response;
+    const seconds = Number(response.headers.get("Retry-After"));
+    if (response.status !== 503 || !seconds || waits === MOST_WAITS) {
+      const { detail } = await response.json().catch(() => ({}));
+      throw new Refusal(response.status, detail);
+    }
+    await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+  }
+}
+
+export const callForJson = async (path, options) => (await call(path, { accept: "application/json", ...options })).json();
+
+export const modelRoute = (name, action) => `v1/models/${encodeURIComponent(name)}/${action}`;
+
+export function fromBase64(text) {
+  const letters = atob(text);
+  const bytes = new Uint8Array(letters.length);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = letters.charCodeAt(index);
+  return new Blob([bytes]);
 }

@@ -18,7 +18,7 @@ from gbray.tasks.outputs.maps import maps_from_json, maps_to_json, mean_maps
 from gbray.tasks.outputs.regions import Colour, Outline, Part, draw_outline, find_parts
 
 _MOST_EXPLAINED = 10
-_BELOW_THRESHOLD = "This box is the best one below the threshold, so it is no detection."
+_BELOW_THRESHOLD = "The model made no detection here. The map is of the place that came closest, and shows no finding."
 
 
 @dataclass(frozen=True)
