@@ -1,30 +1,16 @@
-// The OpenAPI description as a page.
-import { call, element } from "./service.js";
+// The OpenAPI description as a page, with a form for each route.
+import { routeSection } from "./docs/route.js";
+import { $, element } from "./dom.js";
+import { callForJson } from "./service.js";
 
-function fieldRow(name, field, isRequired) {
-  const kind = field.anyOf?.[0] ?? field;
-  const type = kind.format === "binary" ? "file" : (kind.enum?.join(", ") ?? kind.type);
-  const range = "maximum" in kind ? `, ${kind.minimum} to ${kind.maximum}` : "";
-  const cells = [type + range, isRequired ? "required" : String(field.default ?? ""), field.description ?? ""];
-  return element("tr", {}, element("th", {}, name), ...cells.map((text) => element("td", {}, text)));
-}
-
-function section(path, method, route) {
-  const form = route.requestBody?.content["multipart/form-data"].schema;
-  const fields = (form?.required ?? []).map((name) => (name === "image" ? "-F image=@scan.png " : `-F ${name}=true `));
-  const rows = Object.entries(form?.properties ?? {}).map(([name, one]) => fieldRow(name, one, form.required.includes(name)));
-  return element(
-    "section",
-    {},
-    element("h2", {}, `${method.toUpperCase()} ${path}`),
-    element("p", {}, ...route.description.split("`").map((text, index) => (index % 2 ? element("code", {}, text) : text))),
-    element("table", {}, ...rows),
-    element("pre", {}, `curl ${fields.join("")}${location.origin}${path.replace("{name}", "NAME")}`),
+try {
+  const [api, { models }] = await Promise.all([callForJson("openapi.json"), callForJson("v1/models")]);
+  const routes = Object.entries(api.paths).flatMap(([path, methods]) =>
+    Object.entries(methods).map(([method, route]) => routeSection(path, method, route, models)),
   );
+  $("routes").append(element("p", {}, api.info.description), ...routes);
+  // A plain link would go without the key.
+  $("description").href = URL.createObjectURL(new Blob([JSON.stringify(api, null, 2)], { type: "application/json" }));
+} catch (error) {
+  $("routes").append(element("p", { className: "warning" }, `The routes cannot be listed, as ${error.message}.`));
 }
-
-const api = await (await call("openapi.json")).json();
-const routes = Object.entries(api.paths).flatMap(([path, methods]) =>
-  Object.entries(methods).map(([method, route]) => section(path, method, route)),
-);
-document.getElementById("routes").append(element("p", {}, api.info.description), ...routes);

@@ -3,10 +3,10 @@ import { element } from "./dom.js";
 
 const MOST_WAITS = 3;
 
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor(status, detail) {
     super(detail ?? `the service answered ${status}`);
-    this.status = status;
+    this.isBadInput = status === 413 || status === 422;
   }
 }
 

@@ -1,10 +1,7 @@
 // How much each case is worth reading: from a predictions.csv among the opened files, or else by the model's uncertainty.
 import { askModel } from "./answers.js";
 import { fromText, parseCsv } from "./csv.js";
-import { update } from "./state.js";
 import { canPredict } from "./view.js";
-
-const UNPROCESSABLE = 422;
 
 // By the image's path as the table gives it, which starts at another folder than the page's paths do.
 const listed = new Map();
@@ -35,8 +32,8 @@ export async function priorities(model, cases, signal, onProgress) {
   if (isListed(cases)) return new Map(cases.map((item) => [item, listedPriority(item)]).filter(([, value]) => value != null));
   const found = new Map();
   for (const [index, item] of cases.entries()) {
+    signal.throwIfAborted();
     onProgress(index);
-    update();
     const uncertainty = canPredict(model, item) ? await uncertaintyOf(model, item, signal) : null;
     if (uncertainty != null) found.set(item, uncertainty);
   }
@@ -49,7 +46,7 @@ async function uncertaintyOf(model, item, signal) {
     try {
       item.uncertainties.set(key, (await askModel(model, item, "predict", {}, signal)).uncertainty);
     } catch (error) {
-      if (error.status !== UNPROCESSABLE) throw error;
+      if (!error.isBadInput) throw error;
     }
   }
   return item.uncertainties.get(key);

@@ -1,7 +1,7 @@
 // The region of interest that a model grades. A case keeps its earlier regions too, to go back to.
 import { savedReading } from "./readings.js";
 import { asMask } from "./shapes.js";
-import { state, takesRegion, update } from "./state.js";
+import { takesRegion, update } from "./state.js";
 import { sentence } from "./words.js";
 
 let lastId = 0;
@@ -21,18 +21,20 @@ export function undoRegion(item) {
   update({ notice: "" });
 }
 
-// The service has refused the newest region, so the one before counts again.
-export function withdrawRegion(item, refusal) {
-  const { name } = item.regions.pop();
-  update({ notice: `${name ?? "That region"} is not used. ${sentence(refusal.message)}` });
+// A new region that the service refuses is taken back, so that the one before counts again.
+export function settleRegion(item, region, { value, error }) {
+  if (value) region.isAccepted = true;
+  if (region.isAccepted || !error?.isBadInput) return;
+  item.regions.pop();
+  update({ notice: `${region.name ?? "That region"} is not used. ${sentence(error.message)}` });
 }
 
 // A reading from an earlier visit comes with the region that it was made on.
-export function restoreRegion(model, item) {
-  const { picture } = state.view.item === item ? state.view : {};
-  if (!takesRegion(model) || !picture || item.hasOwnRegion) return;
+export function restoreRegion(model, item, picture) {
   const [mark] = savedReading({ model: model.name, hash: item.hash, frame: null })?.marks ?? [];
-  if (!mark) return;
-  item.hasOwnRegion = true;
-  if (!item.regions.some(({ shape }) => shape)) item.regions.push(drawnRegion(mark.box ? { box: mark.box } : { outline: mark.outline }, picture));
+  if (!mark || item.isRestored) return;
+  item.isRestored = true;
+  if (item.regions.some(({ shape }) => shape)) return;
+  item.regions.push(drawnRegion(mark.box ? { box: mark.box } : { outline: mark.outline }, picture));
+  update();
 }

@@ -11,6 +11,10 @@ export const state = {
   target: "",
   // Whether a clip's reading is of the "clip" or of one "frame".
   extent: "clip",
+  // What is being drawn, if anything: see drawing.js.
+  sketch: null,
+  // Whether the image is shown with nothing on it.
+  isPlain: false,
   // Why the reader's last action came to nothing.
   notice: "",
   // What is on screen: see view.js.

@@ -1,10 +1,8 @@
 // All that belongs to the open case and frame, as far as it has arrived.
 import { explanationOf, pictureOf, pictureOfMask, predictionOf } from "./answers.js";
 import { hashSoon } from "./cases.js";
-import { regionOf, restoreRegion, withdrawRegion } from "./regions.js";
-import { state } from "./state.js";
-
-const UNPROCESSABLE = 422;
+import { regionOf, restoreRegion, settleRegion } from "./regions.js";
+import { state, takesRegion } from "./state.js";
 
 let shown = {};
 
@@ -12,7 +10,6 @@ export function currentView() {
   const { model, item } = state;
   if (!item) return { model };
   hashSoon(item);
-  restoreRegion(model, item);
   const region = regionOf(model, item);
   const predicting = canPredict(model, item) ? predictionOf(model, item) : {};
   const prediction = predicting.value;
@@ -21,7 +18,8 @@ export function currentView() {
   // Until a frame has arrived, the last one stays, with its own verdict and boxes.
   if (loading.value) shown = { item, frame: wantedFrame, picture: loading.value };
   const { frame = 0, picture } = shown.item === item ? shown : {};
-  if (region && picture && predicting.error?.status === UNPROCESSABLE) withdrawRegion(item, predicting.error);
+  if (picture && region) settleRegion(item, region, predicting);
+  if (picture && takesRegion(model)) restoreRegion(model, item, picture);
 
   const explained = prediction && explanationFor(model, item, prediction, state.target);
   if (prediction) prepareNext(model, item, !explained || Boolean(explained.entry.value));

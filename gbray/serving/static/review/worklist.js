@@ -36,7 +36,10 @@ async function sort() {
   aboutOrder = "";
   if ($("order").value === "name") return update({ cases: named });
   try {
-    const onProgress = (done) => (aboutOrder = `Ranking: ${done} of ${cases.length} predicted…`);
+    const onProgress = (done) => {
+      aboutOrder = `Ranking: ${done} of ${cases.length} predicted…`;
+      update();
+    };
     const found = await priorities(model, named, signal, onProgress);
     signal.throwIfAborted();
     const ranked = [...found.keys()].sort((one, other) => found.get(other) - found.get(one));
