@@ -168,7 +168,8 @@ class Model:
             if one.finding:
                 parts = parts_of(one.finding.placed(viewport), card.region_classes)
                 details["regions_of_interest"] = [part.measured(viewport) for part in parts]
-            return FrameCall(placed.label, placed.probabilities, one.unfamiliar, **details)
+            uncertainty = round(placed.uncertainty, 4)
+            return FrameCall(placed.label, placed.probabilities, one.unfamiliar, uncertainty=uncertainty, **details)
 
         whole, frames, frame = judged[0], None, None
         if len(judged) > 1:

@@ -22,6 +22,8 @@ class FrameCall:
     probabilities: dict[str, float]
     unfamiliar: bool | None
     """None when the model was trained on too few images to tell."""
+    uncertainty: float = field(kw_only=True)
+    """From 0 for a sure answer to 1 for one that the least change would tip. It is not the chance of an error."""
     detections: list[Detection] | None = field(default=None, kw_only=True)
     regions: list[Region] | None = field(default=None, kw_only=True)
     """A segmenter's, the largest first."""

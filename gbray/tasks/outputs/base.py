@@ -48,6 +48,11 @@ class Output(ABC):
     def probabilities(self) -> dict[str, float]: ...
 
     @property
+    @abstractmethod
+    def uncertainty(self) -> float:
+        """How near it is to being another answer: 0 when it is sure, and 1 when the least change would tip it."""
+
+    @property
     def called(self) -> set[str]:
         """Every class that it names."""
         return {self.label}
@@ -113,6 +118,11 @@ class Output(ABC):
     @property
     def _strength(self) -> float:
         return max(self.probabilities.values())
+
+
+def doubt(scores: np.ndarray, threshold: float = 0.5) -> np.ndarray:
+    """1 for a score at the threshold, falling evenly to 0 at a score of 0 and at a score of 1."""
+    return np.interp(scores, [0, threshold, 1], [0, 1, 0])
 
 
 def as_log_odds(speaking_for: float, against: float) -> float:

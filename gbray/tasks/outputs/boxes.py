@@ -13,7 +13,7 @@ from gbray.data.pixels.viewport import Viewport
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.detection import SAME_LESION_IOU, box_iou, fuse_boxes, merge_classes
 from gbray.tasks.classes import Classes
-from gbray.tasks.outputs.base import Output, Target, as_log_odds
+from gbray.tasks.outputs.base import Output, Target, as_log_odds, doubt
 from gbray.tasks.outputs.maps import maps_from_json, maps_to_json, mean_maps
 from gbray.tasks.outputs.regions import Colour, Outline, Part, draw_outline, find_parts
 
@@ -46,8 +46,7 @@ class Boxes(Output):
     @property
     def shown(self) -> np.ndarray:
         """The threshold decides whether there is a lesion, of whatever class."""
-        threshold = self.calibration.threshold
-        return self.lesions[self.lesions[:, 4] >= (0.5 if threshold is None else threshold)]
+        return self.lesions[self.lesions[:, 4] >= self._threshold]
 
     @property
     def detections(self) -> list[Detection]:
@@ -75,6 +74,14 @@ class Boxes(Output):
     def probabilities(self) -> dict[str, float]:
         scores, kinds = self.values[:, 4], self.values[:, 5]
         return {name: float(scores[kinds == kind].max(initial=0)) for kind, name in enumerate(self.classes.names)}
+
+    @property
+    def uncertainty(self) -> float:
+        """The greatest doubt about any lesion: whether it is there, or which class it has."""
+        of_presence = doubt(self.lesions[:, 4], self._threshold)
+        own_share = self.shown[:, 6] / self.shown[:, 4].clip(1e-12)
+        of_class = doubt(own_share.clip(min=0.5))
+        return float(np.concatenate([of_presence, of_class]).max(initial=0))
 
     @property
     def called(self) -> set[str]:
@@ -138,6 +145,10 @@ class Boxes(Output):
     @cached_property
     def _boxed(self) -> list[Detection]:
         return self.as_detections(self.shown[:, [0, 1, 2, 3, 6, 5]])
+
+    @property
+    def _threshold(self) -> float:
+        return 0.5 if self.calibration.threshold is None else self.calibration.threshold
 
     @property
     def _strength(self) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from gbray.data.dataset import Sample
 from gbray.evaluation.calibration import Calibration
 from gbray.tasks.classes import Classes
-from gbray.tasks.outputs.base import Output
+from gbray.tasks.outputs.base import Output, doubt
 from gbray.tasks.outputs.regions import NO_REGION
 
 
@@ -27,6 +27,18 @@ class Labels(Output):
     @property
     def probabilities(self) -> dict[str, float]:
         return dict(zip(self.classes.names, self.values.tolist(), strict=True))
+
+    @property
+    def uncertainty(self) -> float:
+        """The positive class's nearness to the threshold, or that of the two likeliest classes to each other."""
+        by_name, positive, threshold = self.probabilities, self.classes.positive, self.calibration.threshold
+        doubts = []
+        if threshold is not None:
+            doubts.append(float(doubt(np.array(by_name.pop(positive)), threshold)))
+        if self.label in by_name and len(by_name) > 1:
+            second, first = sorted(by_name.values())[-2:]
+            doubts.append(1 - (first - second))
+        return max(doubts, default=0.0)
 
     @property
     def label_to_explain(self) -> str:
@@ -57,6 +69,10 @@ class Ungraded(Labels):
     @property
     def probabilities(self) -> dict[str, float]:
         return {}
+
+    @property
+    def uncertainty(self) -> float:
+        return 1.0
 
     def mistake_in_words(self, sample: Sample) -> str:
         return f"is '{sample.label}', and got no grade, as no region of interest was found."

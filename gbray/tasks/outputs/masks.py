@@ -12,11 +12,11 @@ from gbray.data.pixels.viewport import Viewport
 from gbray.evaluation.calibration import Calibration
 from gbray.evaluation.segmentation import dice
 from gbray.tasks.classes import Classes
-from gbray.tasks.outputs.base import Output
+from gbray.tasks.outputs.base import Output, doubt
 from gbray.tasks.outputs.maps import maps_from_json, maps_to_json, mean_maps
 from gbray.tasks.outputs.regions import Colour, Part, Region, draw_outline, find_parts, union
 
-_LIKELY = 0.5
+_LIKELY, _POSSIBLE = 0.5, 0.05
 
 
 class Masks(Output):
@@ -54,6 +54,13 @@ class Masks(Output):
             name: max((part.score for part in self.parts if part.label == name), default=round(float(own.max()), 4))
             for name, own in zip(self.classes.names, self.values, strict=True)
         }
+
+    @property
+    def uncertainty(self) -> float:
+        """The mean doubt about the pixels that may belong to a region. The plain background would drown it."""
+        likeliest = self.values.max(0)
+        possible = likeliest[likeliest >= _POSSIBLE]
+        return float(doubt(possible, _LIKELY).mean()) if possible.size else 0.0
 
     @property
     def called(self) -> set[str]:
