@@ -102,7 +102,7 @@ def champions(client: MlflowClient) -> dict[str, Champion]:
     found = {}
     for model in named:
         champion = client.get_model_version(model.name, str(model.aliases[CHAMPION]))
-        found[model.name] = Champion(champion, model.description or "")
+        found[model.name] = Champion(champion, (model.description or "").strip())
     return found
 
 

@@ -10,9 +10,12 @@ from types import SimpleNamespace
 
 import pytest
 import requests
+from playwright.sync_api import sync_playwright
 
 from gbray.tracking import registry
 from gbray.tracking.store import artifact_root, open_client
+
+from .reader import HOST, Reader
 
 GBRAY = Path(sys.executable).with_name("gbray")
 KEY = "test-key"
@@ -72,3 +75,40 @@ def service(trained, serving, free_port, tmp_path_factory):
 def scan(manifest):
     """A cyst that the models were not trained on, and its mask."""
     return [(manifest.parent / name).read_bytes() for name in ("phantom-050.png", "phantom-050_mask.png")]
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
+    quiet = ["--disable-quic", "--disable-gpu", f"--host-resolver-rules=MAP {HOST} 127.0.0.1, MAP * ~NOTFOUND"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+
+
+@pytest.fixture
+def visit(chromium, service):
+    """Opens the review page with a model chosen. The readings that are saved there are removed afterwards."""
+    readers, earlier = [], set(service.home.glob("feedback/**/*.json"))
+
+    def open_page(model, **device):
+        readers.append(Reader(chromium.new_context(**device).new_page(), service))
+        readers[-1].page.select_option("#model", model)
+        return readers[-1]
+
+    yield open_page
+    for reader in readers:
+        reader.page.context.close()
+    for file in set(service.home.glob("feedback/**/*.json")) - earlier:
+        file.unlink()
+    for reader in readers:
+        assert reader.errors == []
+        assert all(request.url.removeprefix("blob:").startswith(reader.url) for request in reader.requests)
+
+
+@pytest.fixture(scope="package")
+def files(manifest):
+    """Of subjects that the models were not trained on."""
+    names = {"cyst": "050", "mass": "052", "clear": "058"}
+    found = {label: manifest.parent / f"phantom-{number}.png" for label, number in names.items()}
+    return found | {f"{label} mask": file.with_stem(f"{file.stem}_mask") for label, file in found.items()}

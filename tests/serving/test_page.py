@@ -1,103 +1,137 @@
-"""The review page in headless Chromium."""
+"""What the review page says of a model and its answers."""
 
-import shutil
+import re
 
-import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
-from gbray.data.phantoms import phantom
-from gbray.data.pixels.images import encode_png, read_mask, region_boxes
-
-expect.set_options(timeout=60_000)
+from playwright.sync_api import expect
 
 
-@pytest.fixture
-def page(service):
-    if not shutil.which("chromium"):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        quiet = ["--disable-quic", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
-        addresses, errors = [], []
-        page.on("request", lambda request: addresses.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(service.url)
-        page.fill("#key", service.key)
-        page.keyboard.press("Enter")
-        expect(page.locator("#model option")).to_have_count(5)
-        yield page
-        assert errors == []
-        assert all(address.removeprefix("blob:").startswith(service.url) for address in addresses)
+def test_a_model_says_what_it_is_for(visit, service):
+    reader = visit("detect")
+    reader.sees(".disclaimer", "Not a medical device")
+    reader.sees("#about", "has not said which organ")
+    reader.sees("#about", "calls it 'cyst' or 'mass'. It learned from 48 images.")
+    service.client.update_registered_model("detect", "<b>Phantoms</b> in B-mode")
+    try:
+        reader.wait_until(lambda: "Phantoms" in service.session.get(f"{service.url}/v1/models").text)
+        reader.page.reload()
+        reader.sees("#about", "<b>Phantoms</b> in B-mode")
+    finally:
+        service.client.update_registered_model("detect", " ")
 
 
-def upload(page, content):
-    page.set_input_files("#file", {"name": "scan.png", "mimeType": "image/png", "buffer": content})
+def test_a_champion_that_failed_to_load_is_named(visit, service):
+    service.client.create_registered_model("broken", tags={"task": "detect"})
+    try:
+        service.client.create_model_version("broken", f"{service.home}/absent")
+        service.client.set_registered_model_alias("broken", "champion", "1")
+        reader = visit("detect")
+        reader.wait_until(lambda: service.session.get(f"{service.url}/v1/models").json()["problems"])
+        reader.page.reload()
+        reader.sees("#problems", "'broken' is not available, as its champion failed to load. Version 1 cannot be")
+    finally:
+        service.client.delete_registered_model("broken")
+    reader.wait_until(lambda: not service.session.get(f"{service.url}/v1/models").json()["problems"])
 
 
-def test_a_reader_draws_a_region_sees_the_map_and_records_a_reading(page, scan, service):
-    expect(page.locator(".disclaimer")).to_contain_text("Not a medical device")
-    page.select_option("#model", "mil")
-    upload(page, scan[0])
-    expect(page.locator("#status")).to_contain_text("needs the region")
-    canvas, ((x0, y0, x1, y1),) = page.locator("#canvas").bounding_box(), region_boxes(read_mask(scan[1]))
-    zoom = canvas["width"] / 160
-    page.mouse.move(canvas["x"] + x0 * zoom, canvas["y"] + y0 * zoom)
-    page.mouse.down()
-    page.mouse.move(canvas["x"] + x1 * zoom, canvas["y"] + y1 * zoom, steps=4)
-    page.mouse.up()
-    expect(page.locator("#faithfulness")).to_contain_text("Without the marked regions")
-    expect(page.locator("#label")).to_have_text("cyst")
-    with_map = page.locator("#canvas").screenshot()
-    page.fill("#opacity", "0")
-    assert page.locator("#canvas").screenshot() != with_map
-
-    page.fill("#note", "<b>too small</b>")
-    page.click("#disagree")
-    expect(page.locator("#recorded")).to_contain_text("disagreement is recorded")
-    with page.expect_download() as download:
-        page.click("#export")
-    assert "False,cyst,,<b>too small</b>" in download.value.path().read_text()
-
-    (folder,) = (service.home / "feedback").glob("mil-*")
-    (folder / "empty.json").touch()
-    page.click("#export")
-    expect(page.locator("#status")).to_contain_text("left out of the export (1): empty.json")
-
-
-def test_outlines_sizes_and_found_regions_show(page, scan, tmp_path):
-    page.select_option("#model", "segment")
-    upload(page, scan[0])
-    expect(page.locator("#detections li")).to_contain_text("px at its longest")
-    page.fill("#spacing", "0.25")
-    page.keyboard.press("Tab")
-    expect(page.locator("#detections li")).to_contain_text("mm²")
-    expect(page.locator("#faithfulness")).to_contain_text("unsure")
-    page.screenshot(path=tmp_path / "segment.png")
-    outlined = page.locator("#canvas").screenshot()
-    page.uncheck("#outlines")
-    assert page.locator("#canvas").screenshot() != outlined
-    page.check("#outlines")
-
-    page.select_option("#model", "raw")
-    expect(page.locator("#faithfulness")).to_contain_text("Without the marked regions")
-    expect(page.locator("#found")).to_contain_text("found the outlined region")
-    page.screenshot(path=tmp_path / "raw.png")
-    upload(page, encode_png(phantom("clear", np.random.default_rng(5))[0]))
-    expect(page.locator("#label")).to_have_text("no region")
-    expect(page.locator("#spacing")).to_have_value("")
-
-
-def test_detections_methods_errors_and_the_api_page_show(page, scan):
-    page.select_option("#model", "detect")
-    upload(page, scan[0])
-    expect(page.locator("#detections li").first).to_contain_text("cyst")
-    expect(page.locator("#faithfulness")).to_contain_text("Without the marked regions")
-    with page.expect_response("**/explain") as answer:
-        page.select_option("#method", "gradcam")
+def test_a_detection_has_its_box_and_map_and_the_methods_are_explained(visit, files):
+    reader = visit("detect")
+    reader.open(files["cyst"])
+    reader.sees("#label", "cyst")
+    reader.sees("#faithfulness", "With the marked areas hidden")
+    reader.sees("#basis", "need not add up to 100%")
+    expect(reader.page.locator("progress")).to_have_count(0)
+    with_map = reader.picture()
+    reader.page.fill("#opacity", "0")
+    assert reader.picture() != with_map
+    with reader.page.expect_response("**/explain") as answer:
+        reader.page.select_option("#method", "gradcam")
     assert answer.value.json()["explanations"][0]["method"] == "gradcam"
-    upload(page, b"no image")
-    expect(page.locator("#status")).to_contain_text("export it again")
-    expect(page.locator("#result")).to_be_hidden()
-    page.click("text=API")
-    expect(page.locator("#routes")).to_contain_text("hybrid, gradcam, lime")
+    reader.sees("#method-help", "where the model responds most")
+
+
+def test_a_result_without_a_finding_has_no_map_unless_it_is_asked_for(visit, files):
+    reader = visit("detect")
+    reader.open(files["clear"])
+    reader.sees("#verdict", "no lesion found")
+    reader.sees("#faithfulness", "there is no map")
+    reader.sees("#basis", "does not rule one out")
+    assert reader.uploads("explain") == 0
+    plain = reader.picture()
+    reader.page.keyboard.down("h")
+    assert reader.picture() == plain
+    reader.page.keyboard.up("h")
+
+    reader.page.fill("#opacity", "0")
+    reader.page.select_option("#target", "mass")
+    reader.sees("#faithfulness .warning", "the place that came closest")
+    assert reader.picture() != plain
+
+
+def test_bars_add_up_and_an_answer_that_is_not_the_longest_is_explained(visit, service, files):
+    reader = visit("classify")
+    listed = service.session.get(f"{service.url}/v1/models").json()
+    listed["models"][0]["threshold"] = 0.2
+    reader.page.route("**/v1/models", lambda route: route.fulfill(json=listed))
+    reader.page.reload()
+    answer = service.post("classify", "predict", files["cyst"].read_bytes(), files["cyst mask"].read_bytes()).json()
+    answer |= {"label": "mass", "probabilities": {"cyst": 0.625, "mass": 0.375}}
+    reader.page.route("**/predict", lambda route: route.fulfill(json=answer))
+    reader.open(files["cyst"], files["cyst mask"])
+    reader.sees("#basis", "answers 'mass' from a score of 20% upwards, which is why its answer is not the longest bar")
+    assert sum(map(int, re.findall(r"(\d+)%", reader.page.inner_text("#probabilities")))) == 100
+
+
+@pytest.mark.parametrize(("matters", "colour"), [(True, "sound"), (False, "warning")])
+def test_only_a_map_that_matters_is_green(visit, service, files, matters, colour):
+    reader = visit("detect")
+    answer = service.post("detect", "explain", files["cyst"].read_bytes(), method="gradcam").json()
+    answer["explanations"][0]["faithfulness"] |= {"better_than_random": True, "matters": matters}
+    reader.page.route("**/explain", lambda route: route.fulfill(json=answer))
+    reader.open(files["cyst"])
+    reader.sees(f"#faithfulness > .{colour}:first-child", "With the marked areas hidden")
+    assert ("Check that they are the finding" in reader.page.inner_text("#faithfulness > :first-child")) == matters
+
+
+def test_outlines_sizes_and_found_regions_show(visit, files):
+    reader = visit("segment")
+    reader.open(files["cyst"], files["clear"])
+    reader.sees("#detections", "px at its longest")
+    reader.page.fill("#spacing", "0.25")
+    reader.press("Tab")
+    reader.sees("#detections", "mm²")
+    reader.sees("#faithfulness", "unsure")
+    outlined = reader.picture()
+    reader.page.uncheck("#outlines")
+    assert reader.picture() != outlined
+
+    reader.page.select_option("#model", "raw")
+    reader.sees("#faithfulness", "With the marked areas hidden")
+    reader.sees("#basis", "found the outlined region")
+    reader.page.click("#next")
+    reader.sees("#label", "no region")
+    expect(reader.page.locator("#spacing")).to_have_value("")
+
+
+def test_failed_requests_are_named_and_can_be_tried_again(visit, files):
+    reader = visit("detect")
+    reader.fail("predict")
+    reader.fail("explain", "out of memory")
+    reader.open(files["cyst"])
+    reader.sees("#status", "The service cannot be reached")
+    reader.page.click("#retry")
+    reader.sees("#faithfulness", "There is no map. Out of memory.")
+    reader.sees("#label", "cyst")
+    reader.page.click("#explain")
+    reader.sees("#faithfulness", "With the marked areas hidden")
+    reader.open(("text.png", b"no image"))
+    reader.sees("#status", "export it again")
+    expect(reader.page.locator("#verdict")).to_be_hidden()
+
+
+def test_a_full_queue_is_waited_for(visit, files):
+    reader = visit("detect")
+    reader.page.route("**/predict", lambda route: route.fulfill(status=503, headers={"Retry-After": "1"}), times=1)
+    reader.open(files["cyst"])
+    reader.sees("#label", "cyst")
+    assert reader.uploads("predict") == 2
