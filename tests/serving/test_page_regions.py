@@ -52,6 +52,9 @@ def test_a_slipped_click_changes_nothing_and_a_new_region_can_be_undone(visit, f
     reader.page.reload()
     reader.open(files["cyst"])
     reader.sees("#label", "cyst")
+    reader.sees("#recorded", "is recorded")
+    reader.drag((5, 5), (60, 40))
+    reader.sees("#recorded", "is of another region")
 
 
 def test_a_tiny_region_and_the_photograph_are_refused_and_the_last_region_stays(visit, files, corners):

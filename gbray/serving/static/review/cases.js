@@ -51,7 +51,7 @@ export function hashSoon(item) {
 export async function hashAll() {
   for (const [index, item] of [...state.cases].entries()) {
     await hashOf(item);
-    if (index % HASHES_A_REDRAW === 0) update();
+    if (item === state.item || index % HASHES_A_REDRAW === 0) update();
   }
   update();
 }

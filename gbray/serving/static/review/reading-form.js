@@ -3,7 +3,8 @@ import { $, button, element, offer, refill, setText } from "../dom.js";
 import { startDrawing } from "./drawing.js";
 import { marksOf, relabelImage, relabelMark, removeMark, restoreModelsMarks } from "./marks.js";
 import { contentAt, discard, draftAt, edit, isSaving, placeOf, reader, save, savedReading, setReader } from "./readings.js";
-import { marksLesions, state, update } from "./state.js";
+import { cornersOf } from "./shapes.js";
+import { marksLesions, state, takesRegion, update } from "./state.js";
 import { sentence } from "./words.js";
 
 const isOfWholeClip = ({ item }) => item.frames > 1 && state.extent === "clip";
@@ -54,9 +55,15 @@ function outcome(view, place) {
   if (draft?.error) return [`Not saved. ${sentence(draft.error)}`, "warning"];
   if (draft) return ["Not saved yet. Choose Agree or Disagree.", "hint"];
   if (!saved) return ["", ""];
+  if (hasNewRegion(view, saved)) return [`Your saved reading, of '${saved.prediction}', is of another region. Save again to replace it.`, "warning"];
   const version = saved.version === view.model.version ? "" : ` from version ${saved.version}`;
   const recorded = `Your ${saved.agree ? "" : "dis"}agreement with '${saved.prediction}'${version} is recorded.`;
   return [`${recorded} ${advice(view, saved)}`, "sound"];
+}
+
+function hasNewRegion({ model, region }, { marks }) {
+  const corners = (shape) => JSON.stringify(shape && cornersOf(shape));
+  return takesRegion(model) && corners(region?.shape) !== corners(marks?.[0]);
 }
 
 function advice({ model }, { agree, label, marks, prediction }) {
