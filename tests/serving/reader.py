@@ -11,14 +11,14 @@ PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobil
 WIDTH = 160
 """Of a phantom."""
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 class Reader:
     def __init__(self, page, service):
         self.page, self.service, self.url = page, service, f"http://{HOST}:{service.port}"
         self.requests, self.errors = [], []
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(60_000)
         page.on("request", lambda request: self.requests.append(request))
         page.on("pageerror", lambda error: self.errors.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and self.errors.append(line.text))

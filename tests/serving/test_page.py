@@ -23,7 +23,8 @@ def test_a_model_says_what_it_is_for(visit, service):
 def test_a_champion_that_failed_to_load_is_named(visit, service):
     service.client.create_registered_model("broken", tags={"task": "detect"})
     try:
-        service.client.create_model_version("broken", f"{service.home}/absent")
+        run = service.client.get_model_version("detect", "1").run_id
+        service.client.create_model_version("broken", f"runs:/{run}/absent", run)
         service.client.set_registered_model_alias("broken", "champion", "1")
         reader = visit("detect")
         reader.wait_until(lambda: service.session.get(f"{service.url}/v1/models").json()["problems"])
