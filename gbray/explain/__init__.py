@@ -16,9 +16,8 @@ RANDOM_DRAWS = 19
 _MOST_RANDOM_RIVALS = 1
 _LEAST_TELLING_DROP = 0.1
 _EMPTY = "The map is empty: this method finds no area that speaks for '{label}'."
-_LIKE_RANDOM = (
-    "Hiding the marked areas does not clearly lower the score more than hiding random ones, so do not rely on the map."
-)
+_NO_FALL = "Hiding the marked areas does not lower the score, so do not rely on the map."
+_LIKE_RANDOM = "Hiding random areas can lower the score as much as hiding the marked ones, so do not rely on the map."
 _SLIGHT = (
     "Hiding the marked areas lowers the score little more than hiding random ones, "
     "so the map does not show what the score rests on."
@@ -95,7 +94,9 @@ class Explanation:
             return [*self.remarks, _EMPTY.format(label=self.label)]
         if self.faithfulness.matters:
             return list(self.remarks)
-        return [*self.remarks, _SLIGHT if self.faithfulness.better_than_random else _LIKE_RANDOM]
+        if self.faithfulness.better_than_random:
+            return [*self.remarks, _SLIGHT]
+        return [*self.remarks, _LIKE_RANDOM if self.faithfulness.drop > 0 else _NO_FALL]
 
     def heat(self, shape: tuple[int, ...]) -> np.ndarray:
         """float32 of the source image's (height, width)."""

@@ -27,6 +27,7 @@ class Predictor(ABC):
     smallest_region: int = 8
     """A region that a caller gives must have the area of a square with this side, in pixels."""
     takes_images: bool = True
+    draws_outlines: bool = False
     joins_samples: bool = False
     """Whether `predict_samples` does more than predict each image."""
     frames_a_clip: int | None = None

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 def test_a_model_says_what_it_is_for(visit, service):
     reader = visit("detect")
     reader.sees(".disclaimer", "Not a medical device")
-    reader.sees("#about", "has not said which organ")
+    reader.sees("#about", "Nobody has recorded which organ")
     reader.sees("#about", "calls it 'cyst' or 'mass'. It learned from 48 images.")
     service.client.update_registered_model("detect", "<b>Phantoms</b> in B-mode")
     try:
@@ -127,6 +127,15 @@ def test_failed_requests_are_named_and_can_be_tried_again(visit, files):
     reader.sees("#faithfulness", "With the marked areas hidden")
     reader.open(("text.png", b"no image"))
     reader.sees("#status", "export it again")
+    expect(reader.page.locator("#verdict")).to_be_hidden()
+
+
+def test_an_answer_of_another_version_is_not_shown_under_this_one(visit, service, files):
+    reader, answer = visit("detect"), service.post("detect", "predict", files["cyst"].read_bytes()).json()
+    reader.page.route("**/predict", lambda route: route.fulfill(json=answer | {"version": 2}), times=1)
+    with reader.page.expect_response("**/v1/models"):
+        reader.open(files["cyst"])
+    reader.sees("#status", "being replaced by another version")
     expect(reader.page.locator("#verdict")).to_be_hidden()
 
 

@@ -38,6 +38,20 @@ def test_the_clip_and_each_frame_have_a_verdict_and_a_step_uploads_nothing(reade
     assert reader.uploads() == uploads
 
 
+def test_a_positive_frame_is_not_hidden_by_the_clips_verdict(visit, service, sweep):
+    reader, answer = visit("detect"), service.post("detect", "predict", sweep).json()
+    found = {"label": "mass", "score": 0.84, "box": [10, 10, 50, 50]}
+    answer["frames"][3] |= {"label": "mass", "detections": [found]}
+    for call in (answer, *answer["frames"][:3]):
+        call |= {"label": "cyst", "detections": [found | {"label": "cyst", "score": 0.85}]}
+    reader.page.route("**/predict", lambda route: route.fulfill(json=answer))
+    reader.open(("sweep.dcm", sweep))
+    reader.sees("#cautions", "also finds 'mass', on 1 frame. See frame 4.")
+    reader.page.fill("#frame", "3")
+    reader.sees("#frame-verdict", "Frame 4\nmass 84%")
+    reader.sees("#verdict", "Whole clip\ncyst 85%")
+
+
 def test_a_slow_map_is_drawn_on_its_own_frame_alone(reader):
     reader.page.fill("#frame", "3")
     reader.sees("#frame-scope", "Frame 4")

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 
-# nginx's default, the service's own address as Host, is the harder case.
+# The location is that of docs/serving.md. nginx gives the service's own address as Host.
 CONFIG = """
 daemon off; master_process off; pid {folder}/pid; error_log {folder}/errors;
 events {{}}
@@ -22,9 +22,9 @@ http {{
             proxy_pass {service}/;
             proxy_set_header X-Forwarded-For $remote_addr;
             proxy_set_header X-Forwarded-Host $http_host;
-            proxy_set_header X-Forwarded-Proto $scheme;
             proxy_http_version 1.1;
             proxy_request_buffering off;
+            proxy_max_temp_file_size 0;
             client_max_body_size 256m;
             proxy_read_timeout 300s;
         }}
@@ -42,9 +42,10 @@ def proxy(service, serving, free_port, tmp_path_factory):
     subprocess.run([*line.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True)
     (folder / "nginx.conf").write_text(CONFIG.format(folder=folder, port=port, service=service.url))
     with serving(["nginx", "-c", folder / "nginx.conf"], port), requests.Session() as session:
-        session.verify, session.trust_env = folder / "certificate.pem", False
-        session.headers |= {"Authorization": f"Bearer {service.key}", "Origin": f"https://127.0.0.1:{port}"}
+        session.verify, session.trust_env = str(folder / "certificate.pem"), False
+        session.headers.update(service.session.headers, Origin=f"https://127.0.0.1:{port}")
         yield SimpleNamespace(url=f"https://127.0.0.1:{port}/gbray", session=session)
+    shutil.rmtree(service.home / "feedback", ignore_errors=True)
 
 
 def test_a_prediction_an_explanation_and_a_reading_pass_the_proxy(proxy, trained, scan):

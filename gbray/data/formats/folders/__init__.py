@@ -12,7 +12,7 @@ from gbray.data.formats.folders.pairing import Paired, pair
 from gbray.data.pixels.other_formats import why_name_is_unread
 from gbray.data.source import NO_LESION, Entry, Listing, Source
 
-__all__ = ["NO_CLASS", "SKIPPED", "has_image_name", "read_folders", "split_suffix"]
+__all__ = ["NO_CLASS", "SKIPPED", "has_image_name", "pair_files", "read_folders", "split_suffix"]
 
 SKIPPED = "the file is not an image, and is skipped"
 NO_CLASS = "the image is in no class's folder; move it to class/image"
@@ -23,6 +23,13 @@ _SURELY_PICTURES = (".gif", ".heic", ".webp", ".mha")
 
 
 def read_folders(names: Iterable[str], root: str, source: Source) -> Listing:
+    images, problems = pair_files(names, root, source)
+    entries, unlabelled = _entries(images, source)
+    return Listing(root, entries, problems + unlabelled)
+
+
+def pair_files(names: Iterable[str], root: str, source: Source) -> tuple[list[Paired], list[Problem]]:
+    """The images with their masks, and what there is to say of the other files."""
     pictures, problems = [], []
     for name in names:
         if picture := Picture.named(name):
@@ -34,8 +41,7 @@ def read_folders(names: Iterable[str], root: str, source: Source) -> Listing:
     if source.mask_folder and not any(source.mask_folder in picture.folders for picture in pictures):
         raise InputError("data.mask_folder: no folder with pictures has that name. Give its name alone, not its path.")
     images, faults = pair(pictures, root, source.mask_folder)
-    entries, unlabelled = _entries(images, source)
-    return Listing(root, entries, problems + faults + unlabelled)
+    return images, problems + faults
 
 
 def _entries(images: Sequence[Paired], source: Source) -> tuple[list[Entry], list[Problem]]:
@@ -56,16 +62,20 @@ def _entries(images: Sequence[Paired], source: Source) -> tuple[list[Entry], lis
     for image, path, patient in zip(images, paths, patients, strict=True):
         name, masks = image.picture.name, tuple(sorted(mask.name for mask in image.masks))
         is_unlabelled = not path if has_classes else not has_masks
-        if not (image.picture.suffix or path or masks):
+        lacks_mask = not (has_classes or masks or source.unannotated == "negative")
+        entry = Entry(name, "", folder=patient, masks=masks, split=image.side)
+        entry = replace(entry, maybe_other=not image.picture.suffix, maybe_mask=image.maybe_mask)
+        if (is_unlabelled or lacks_mask) and not source.needs_labels:
+            entries.append(entry)
+        elif not (image.picture.suffix or path or masks):
             problems.append(Problem("the file is in no class's folder, and is skipped", name, severity="warning"))
         elif is_unlabelled:
             problems.append(Problem(NO_CLASS, name))
-        elif not (has_classes or masks or source.unannotated == "negative"):
+        elif lacks_mask:
             problems.append(Problem(_NO_MASK, name))
         else:
             label = path[0] if has_classes else "" if masks else NO_LESION
-            entry = Entry(name, label, folder=patient, masks=masks, split=image.side)
-            entries.append(replace(entry, maybe_other=not image.picture.suffix, maybe_mask=image.maybe_mask))
+            entries.append(replace(entry, label=label))
     return entries, problems
 
 

@@ -38,13 +38,13 @@ function drawStrip(heights, colours, current) {
   const pen = strip.getContext("2d");
   const step = strip.width / heights.length;
   const width = Math.max(1, step - 1);
-  pen.fillStyle = "#ffffff38";
-  pen.fillRect(current * step, 0, Math.max(2, width), strip.height);
   heights.forEach((share, index) => {
     const height = Math.max(2, share * strip.height);
     pen.fillStyle = colours[index];
     pen.fillRect(index * step, strip.height - height, width, height);
   });
+  Object.assign(pen, { strokeStyle: "white", lineWidth: 2 });
+  pen.strokeRect(current * step, 1, width, strip.height - 2);
 }
 
 function legend(model, meaning, tally) {

@@ -107,7 +107,7 @@ export function showReading(view) {
   $("extent-field").hidden = item.frames === 1;
   offer($("extent"), [["clip", "The whole clip"], ["frame", `Frame ${frame + 1}`]], state.extent);
   const labels = [...model.classes, ...(model.negative ? [model.negative] : [])];
-  offer($("reading"), [["", "Choose, if the model's is wrong"], ...labels.map((one) => [one, one])], label);
+  offer($("reading"), [["", "Choose to correct the model"], ...labels.map((one) => [one, one])], label);
   $("reading").disabled = hasMarks(view) && !view.call;
   if ($("note").value !== note) $("note").value = note;
   showMarks(view, Boolean(marks));

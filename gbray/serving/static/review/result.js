@@ -1,7 +1,7 @@
 // The verdict above the image, and the scores and findings beside it.
 import { $, element, refill, setText } from "../dom.js";
 import { findingsOf } from "./view.js";
-import { aboutClip, basis, finding, shares, verdict } from "./words.js";
+import { aboutClip, basis, cautions, finding, shares, verdict } from "./words.js";
 
 function showVerdict(prefix, scope, call) {
   $(`${prefix}verdict`).hidden = !call;
@@ -23,8 +23,7 @@ export function showResult({ model, prediction, call, frame }) {
   const isClip = Boolean(prediction?.frames);
   showVerdict("", isClip ? "Whole clip" : "The model says", prediction);
   showVerdict("frame-", `Frame ${frame + 1}`, isClip ? call : null);
-  $("unfamiliar").hidden = !prediction?.unfamiliar;
-  setText($("unfamiliar"), `This ${isClip ? "clip" : "image"} is unlike those that the model learned from. Do not rely on the result.`);
+  setText($("cautions"), prediction ? cautions(model, prediction) : "");
   $("result").hidden = !call;
   if (!call) return;
 

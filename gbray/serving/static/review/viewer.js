@@ -9,7 +9,7 @@ import { percent } from "./words.js";
 const [MODEL, READER, CANDIDATE, SKETCH] = ["#5cc8ff", "#7fe3a1", "#c3ccd8", "#ffffff"];
 const canvas = $("canvas");
 const pen = canvas.getContext("2d");
-const tints = new WeakMap();
+const edges = new WeakMap();
 let zoom = 1;
 
 export function showImage(view) {
@@ -26,34 +26,42 @@ export function showImage(view) {
   pen.drawImage(picture, 0, 0);
   pen.filter = "none";
   if (state.isPlain) return;
-  if (explanation?.value) drawLayer(explanation.value.heat, Number($("opacity").value));
+  if (explanation?.value) drawMap(explanation.value.heat);
   if ($("outlines").checked) {
-    if (mask) drawLayer(tintOf(mask), 0.15);
+    if (mask) pen.drawImage(edgeOf(mask), 0, 0);
     drawFindings(view);
   }
   if (state.sketch) drawSketch(state.sketch);
 }
 
-// A layer is black where it is empty, which "screen" leaves as the image was.
-function drawLayer(layer, alpha) {
+// The map is black where it is empty, which "screen" leaves as the image was.
+function drawMap(heat) {
   pen.save();
-  Object.assign(pen, { globalCompositeOperation: "screen", globalAlpha: alpha });
-  pen.drawImage(layer, 0, 0);
+  Object.assign(pen, { globalCompositeOperation: "screen", globalAlpha: Number($("opacity").value) });
+  pen.drawImage(heat, 0, 0);
   pen.restore();
 }
 
-// A mask of zeros and ones would not show as it is.
-function tintOf(mask) {
-  if (tints.has(mask)) return tints.get(mask);
-  const own = new OffscreenCanvas(mask.width, mask.height).getContext("2d");
+// Its edge alone, as a tint would falsify the tissue's colour.
+function edgeOf(mask) {
+  if (edges.has(mask)) return edges.get(mask);
+  const { width, height } = mask;
+  const own = new OffscreenCanvas(width, height).getContext("2d");
   own.drawImage(mask, 0, 0);
-  const image = own.getImageData(0, 0, mask.width, mask.height);
-  const brightness = (at) => Math.max(image.data[at], image.data[at + 1], image.data[at + 2]);
-  let brightest = 0;
-  for (let at = 0; at < image.data.length; at += 4) brightest = Math.max(brightest, brightness(at));
-  for (let at = 0; at < image.data.length; at += 4) image.data.set([0, brightness(at) > brightest / 2 ? 255 : 0, 0, 255], at);
-  own.putImageData(image, 0, 0);
-  tints.set(mask, own.canvas);
+  const { data } = own.getImageData(0, 0, width, height);
+  const values = new Uint8Array(width * height).map((_, at) => Math.max(data[4 * at], data[4 * at + 1], data[4 * at + 2]));
+  const half = values.reduce((one, other) => Math.max(one, other)) / 2;
+  const isInside = (x, y) => x >= 0 && x < width && values[y * width + x] > half;
+  const side = Math.max(1, Math.round(width / 300));
+  own.reset();
+  own.fillStyle = READER;
+  for (let y = 0; y < height; y++) {
+    for (let x = 0; x < width; x++) {
+      const isEdge = isInside(x, y) && !(isInside(x - 1, y) && isInside(x + 1, y) && isInside(x, y - 1) && isInside(x, y + 1));
+      if (isEdge) own.fillRect(x - (side >> 1), y - (side >> 1), side, side);
+    }
+  }
+  edges.set(mask, own.canvas);
   return own.canvas;
 }
 

@@ -13,7 +13,7 @@ export const METHODS = {
 };
 
 export function aboutModel({ task, classes, purpose, needs_mask, finds_region, learned_images, learned_in_colour }) {
-  const graded = needs_mask ? "a region that you mark" : finds_region ? "a region that it finds" : "the whole image";
+  const graded = needs_mask ? "the region that you draw" : finds_region ? "a region that it finds" : "the whole image";
   const jobs = {
     detect: `It draws a box around each lesion, and calls it ${quoted(classes, "disjunction")}.`,
     segment: classes.length > 1 ? `It outlines ${quoted(classes, "conjunction")}.` : "It outlines and measures regions.",
@@ -21,8 +21,8 @@ export function aboutModel({ task, classes, purpose, needs_mask, finds_region, l
   const kind = learned_in_colour == null ? "image" : learned_in_colour ? "colour image" : "grey-scale image";
   const learned = learned_images ? ` It learned from ${count(learned_images, kind)}.` : "";
   return [
-    purpose || "Its owner has not said which organ and kind of image it is for. Ask, as it answers for any picture.",
-    `${jobs[task] ?? `It grades ${graded} as ${quoted(classes, "disjunction")}.`}${learned}`,
+    purpose || "Nobody has recorded which organ and kind of image it is for. Ask its owner, as it gives an answer for any picture.",
+    `${jobs[task] ?? `It grades ${graded}: ${quoted(classes, "disjunction")}.`}${learned}`,
   ];
 }
 
@@ -78,6 +78,18 @@ export function aboutClip({ frames, frame, detections, regions }) {
   return `The clip's verdict is that of frame ${frame + 1}, which has the ${detections ? "strongest" : "largest"} finding.`;
 }
 
+// What the reader must know before trusting the verdict.
+export function cautions({ positive, task }, { unfamiliar, label, frames }) {
+  const lines = [];
+  if (unfamiliar) lines.push(`This ${frames ? "clip" : "image"} is unlike those that the model learned from. Do not rely on the result.`);
+  const isPositive = (call) => call.detections?.some((found) => found.label === positive);
+  if (task === "detect" && label !== positive && frames?.some(isPositive)) {
+    const where = count(frames.filter(isPositive).length, "frame");
+    lines.push(`The model also finds '${positive}', on ${where}. See frame ${frames.findIndex(isPositive) + 1}.`);
+  }
+  return lines.join(" ");
+}
+
 // Sentences on whether a map can be trusted.
 export function faithfulness({ label, empty, notes, faithfulness }) {
   if (!faithfulness || empty) return notes;
@@ -85,6 +97,6 @@ export function faithfulness({ label, empty, notes, faithfulness }) {
   const advice = `The score for '${label}' depends on the marked areas. Check that they are the finding, and not calipers, text or an artefact.`;
   const figures =
     `With the marked areas hidden, '${label}' goes from ${percent(score)} to ${percent(score - drop)}. ` +
-    `With random ones hidden, it goes to ${percent(score - random_drop)}.`;
+    `With random ones hidden, it goes to ${percent(score - random_drop)} on average.`;
   return [...notes, ...(matters ? [advice] : []), figures];
 }

@@ -77,7 +77,7 @@ export function showWorklist({ model, item }) {
     const [row, progress] = [rowOf(one), progressOf(model, one)];
     if (progress.isDone) done++;
     setText(row.lastChild, progress.text);
-    row.classList.toggle("unsaved", progress.hasDraft);
+    row.classList.toggle("unsaved", Boolean(progress.hasDraft));
     row.ariaCurrent = one === item ? "true" : null;
     // One stop for the Tab key, however long the list.
     row.tabIndex = one === item ? 0 : -1;
