@@ -1,8 +1,5 @@
 """Somebody at the review page, in headless Chromium."""
 
-import csv
-import io
-
 from playwright.sync_api import expect
 
 HOST = "review.test"
@@ -106,4 +103,4 @@ class Reader:
     def exported(self):
         with self.page.expect_download() as download:
             self.page.click("#export")
-        return list(csv.DictReader(io.StringIO(download.value.path().read_bytes().decode("utf-8-sig"), newline="")))
+        return download.value.path()

@@ -1,11 +1,16 @@
 """The review page's list of files."""
 
+import csv
 import hashlib
+import io
 import shutil
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+
+import gbray
+from gbray.review.table import read_readings
 
 
 @pytest.fixture
@@ -110,14 +115,15 @@ def test_priority_puts_first_what_the_model_is_least_sure_of(visit, service, man
     reader.sees("#name", ranked[0])
 
 
-def test_a_folders_predictions_give_the_priority(visit, folder):
-    table = "image,prediction,priority\nscan2.png,cyst,0.5\nscan10.png,mass,0.9\nleft/=1+1.png,clear,0.7\n"
-    (folder / "predictions.csv").write_text(table)
+def test_a_folders_predictions_give_the_priority(visit, folder, trained, tmp_path):
+    trained("detect").save(str(tmp_path / "model"))
+    ranked = gbray.predict(tmp_path / "model", folder, out=tmp_path / "answers").priority
+    shutil.copy(tmp_path / "answers/predictions.csv", folder)
     reader = visit("detect")
     reader.page.set_input_files("#folder", folder)
     reader.page.select_option("#order", "priority")
-    lists(reader, "scan10.png", "=1+1.png", "scan2.png")
-    reader.sees("#listing", "order of predictions.csv")
+    reader.sees("#listing", "order of predictions.csv. Not listed")
+    lists(reader, *(name.removeprefix("left/") for name in ranked))
 
 
 def test_the_saved_csv_has_the_names_that_the_service_never_gets(visit, service, files):
@@ -142,7 +148,9 @@ def test_the_saved_csv_has_the_names_that_the_service_never_gets(visit, service,
     assert service.post("mil", "feedback", files["mass"].read_bytes(), agree="true").ok
     (folder,) = (service.home / "feedback").glob("mil-*")
     (folder / "empty.json").touch()
-    rows = [(row["image"], row["note"]) for row in reader.exported()]
+    saved = reader.exported()
+    rows = [(row["image"], row["note"]) for row in csv.DictReader(io.StringIO(saved.read_text("utf-8-sig")))]
+    assert len(read_readings([str(saved)], "mil")) == len(rows)
     assert rows[-2:] == [(f"'{name}", f"'{note}"), ("", "")]
     reader.sees("#notice", "left out of the export (1): empty.json")
     sent = reader.page.evaluate("sentNames")

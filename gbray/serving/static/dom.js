@@ -8,7 +8,8 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-export const button = (text, onclick, properties = {}) => element("button", { type: "button", onclick, ...properties }, text);
+export const button = (text, onclick, properties = {}) =>
+  element("button", { type: "button", onclick, ...properties }, text);
 
 // A screen reader announces every change of a status, so the same text is not set again.
 export function setText(target, text) {

@@ -14,9 +14,20 @@ let asking = null;
 
 function askForKey() {
   asking ??= new Promise((resolve) => {
-    const input = element("input", { type: "password", id: "key", autocomplete: "off", required: true, pattern: "[ -~]+" });
+    const input = element("input", {
+      type: "password",
+      id: "key",
+      autocomplete: "off",
+      required: true,
+      pattern: "[ -~]+",
+    });
     const text = sessionStorage.apiKey ? "That key was refused. Try again." : "This service needs its key.";
-    const form = element("form", { method: "dialog" }, element("label", {}, text, input), element("button", {}, "Continue"));
+    const form = element(
+      "form",
+      { method: "dialog" },
+      element("label", {}, text, input),
+      element("button", {}, "Continue"),
+    );
     const dialog = element("dialog", {}, form);
     dialog.onclose = () => {
       sessionStorage.apiKey = input.value;
@@ -67,7 +78,8 @@ export async function call(path, options) {
   }
 }
 
-export const callForJson = async (path, options) => (await call(path, { accept: "application/json", ...options })).json();
+export const callForJson = async (path, options) =>
+  (await call(path, { accept: "application/json", ...options })).json();
 
 export const modelRoute = (name, action) => `v1/models/${encodeURIComponent(name)}/${action}`;
 

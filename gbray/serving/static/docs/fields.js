@@ -15,14 +15,24 @@ function facts(schema, isRequired) {
   const kind = schema.anyOf?.[0] ?? schema;
   const range = "maximum" in kind ? `, ${kind.minimum} to ${kind.maximum}` : "";
   const type = kind.format === "binary" ? "file" : (kind.enum?.join(", ") ?? kind.type ?? "text");
-  const absence = isRequired ? "; required" : schema.default != null && schema.default !== "" ? `; by default ${schema.default}` : "";
+  const absence = isRequired
+    ? "; required"
+    : schema.default != null && schema.default !== ""
+      ? `; by default ${schema.default}`
+      : "";
   return `${schema.description ?? ""} (${type}${range}${absence})`.trim();
 }
 
 // The `input`, and the `row` that shows it.
 export function describedField(name, schema, isRequired) {
   const input = Object.assign(control(schema, isRequired), { name });
-  const row = element("label", {}, element("code", {}, name), input, element("span", { className: "hint" }, facts(schema, isRequired)));
+  const row = element(
+    "label",
+    {},
+    element("code", {}, name),
+    input,
+    element("span", { className: "hint" }, facts(schema, isRequired)),
+  );
   return { input, row };
 }
 

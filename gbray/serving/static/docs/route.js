@@ -13,7 +13,9 @@ function fieldsOf(route, models) {
   return {
     inPath: placed("path").map(({ name }) => describedField(name, names, true)),
     inQuery: placed("query").map(({ name, schema, required }) => describedField(name, schema, required)),
-    inForm: Object.entries(form?.properties ?? {}).map(([name, schema]) => describedField(name, schema, form.required.includes(name))),
+    inForm: Object.entries(form?.properties ?? {}).map(([name, schema]) =>
+      describedField(name, schema, form.required.includes(name)),
+    ),
     inHeaders: types.length > 1 ? [describedField("Accept", { enum: types, description: "A header." }, false)] : [],
   };
 }
@@ -61,5 +63,11 @@ export function routeSection(path, method, route, models) {
     if (!signal.aborted) answer.replaceChildren(...shown);
   };
   const description = route.description.split("`").map((text, index) => (index % 2 ? element("code", {}, text) : text));
-  return element("section", {}, element("h2", {}, `${method.toUpperCase()} ${path}`), element("p", {}, ...description), form);
+  return element(
+    "section",
+    {},
+    element("h2", {}, `${method.toUpperCase()} ${path}`),
+    element("p", {}, ...description),
+    form,
+  );
 }

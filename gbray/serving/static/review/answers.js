@@ -29,7 +29,9 @@ export function pictureOf(item, frame) {
 }
 
 export function pictureOfMask(region) {
-  return masks.get([region.id], async (signal) => createImageBitmap((await askForRun(region.file, 0, signal)).pictures[0]));
+  return masks.get([region.id], async (signal) =>
+    createImageBitmap((await askForRun(region.file, 0, signal)).pictures[0]),
+  );
 }
 
 const question = (model, item) => [model.name, model.version, item.id, regionOf(model, item)?.id, item.spacing];

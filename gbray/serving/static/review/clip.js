@@ -68,7 +68,11 @@ export function showClip({ model, item, prediction, frame, wantedFrame }) {
 
   const labels = prediction.frames.map(({ label }) => label);
   const { meaning, heights } = measure(model, prediction.frames);
-  drawStrip(heights, labels.map((label) => colourOf(model, label)), frame);
+  drawStrip(
+    heights,
+    labels.map((label) => colourOf(model, label)),
+    frame,
+  );
   const tally = [...new Set(labels)].map((label) => [label, labels.filter((one) => one === label).length]);
   refill($("strip-legend"), [model.name, meaning, tally], () => legend(model, meaning, tally));
 }

@@ -3,7 +3,9 @@
 export function parseCsv(text) {
   const rows = [];
   let row = [];
-  for (const [, quoted, plain, end] of `${text.replace(/\r?\n$/, "")}\n`.matchAll(/(?:"((?:[^"]|"")*)"|([^,\r\n]*))(,|\r\n?|\n)/g)) {
+  for (const [, quoted, plain, end] of `${text.replace(/\r?\n$/, "")}\n`.matchAll(
+    /(?:"((?:[^"]|"")*)"|([^,\r\n]*))(,|\r\n?|\n)/g,
+  )) {
     row.push(quoted?.replaceAll('""', '"') ?? plain);
     if (end === ",") continue;
     rows.push(row);

@@ -13,7 +13,8 @@ const KEY_STEP = 0.01;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const canvas = $("canvas");
 
-export const canDraw = ({ model, item, picture, call }) => Boolean(picture && (takesRegion(model) || (marksLesions(model) && call && item.hash)));
+export const canDraw = ({ model, item, picture, call }) =>
+  Boolean(picture && (takesRegion(model) || (marksLesions(model) && call && item.hash)));
 
 const sheetOf = ({ model, item, frame }) => `${item?.id} ${frame} ${model?.name}`;
 const clamped = (value, least, most) => Math.max(least, Math.min(value, most));
@@ -43,7 +44,9 @@ function finish(shape) {
   if (view.model.task === "segment" && shape.box) {
     return update({ notice: "This model learns from outlines, so go around the region's edge." });
   }
-  const tidy = shape.box ? { box: shape.box.map(rounded) } : { outline: shape.outline.map((point) => point.map(rounded)) };
+  const tidy = shape.box
+    ? { box: shape.box.map(rounded) }
+    : { outline: shape.outline.map((point) => point.map(rounded)) };
   if (takesRegion(view.model)) setRegion(view.item, drawnRegion(tidy, view.picture));
   else putMark(view, tidy, sketch.replaced);
   stopDrawing();

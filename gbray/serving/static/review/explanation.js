@@ -5,7 +5,8 @@ import { state, update } from "./state.js";
 import { hasMap } from "./view.js";
 import { METHODS, faithfulness, sentence } from "./words.js";
 
-const PATCHES = "The model scores small squares of the region one by one. The map shows those that speak for the class.";
+const PATCHES =
+  "The model scores small squares of the region one by one. The map shows those that speak for the class.";
 
 function explainThisFrame(changes) {
   state.item.explainedFrame = state.item.frames > 1 ? state.view.wantedFrame : null;
@@ -21,7 +22,8 @@ function remarks({ call, explanation }) {
     return hint(`The model found nothing, so there is no map.${more}`);
   }
   if (!explanation) return [];
-  if (explanation.error) return [{ className: "warning", lines: [`There is no map. ${sentence(explanation.error.message)}`] }];
+  if (explanation.error)
+    return [{ className: "warning", lines: [`There is no map. ${sentence(explanation.error.message)}`] }];
   if (!explanation.value) return hint("Making the map…");
   const { parts } = explanation.value;
   if (!parts.length) return hint("No place in this image has a score that could be explained.");
@@ -46,7 +48,9 @@ export function showExplanation(view) {
   $("explanation").hidden = !call;
   if (!call) return;
   const paragraphs = (lines) => lines.map((text) => element("p", {}, text));
-  refill($("faithfulness"), remarks(view), (boxes) => boxes.map(({ className, lines }) => element("div", { className }, ...paragraphs(lines))));
+  refill($("faithfulness"), remarks(view), (boxes) =>
+    boxes.map(({ className, lines }) => element("div", { className }, ...paragraphs(lines))),
+  );
   showLegend(model, explanation?.value?.parts ?? []);
 
   const isPossible = hasMap(call, state.target);

@@ -20,9 +20,14 @@ $("export").onclick = async () => {
     const response = await call(modelRoute(name, "feedback"));
     await hashAll();
     const csv = formatCsv(withNames(parseCsv(await response.text())));
-    element("a", { href: URL.createObjectURL(new Blob([csv], { type: "text/csv" })), download: `${name}-feedback.csv` }).click();
+    element("a", {
+      href: URL.createObjectURL(new Blob([csv], { type: "text/csv" })),
+      download: `${name}-feedback.csv`,
+    }).click();
     const [count, files] = ["Count", "Files"].map((part) => response.headers.get(`X-Skipped-${part}`));
-    update({ notice: count ? `Feedback files that cannot be read, and are left out of the export (${count}): ${files}` : "" });
+    update({
+      notice: count ? `Feedback files that cannot be read, and are left out of the export (${count}): ${files}` : "",
+    });
   } catch (error) {
     update({ notice: `The readings were not exported. ${sentence(error.message)}` });
   }

@@ -9,12 +9,16 @@ const MASK_FOLDER = /(^|\/)(masks?|labels|annotations|segmentations)\//i;
 
 const stem = (path) => path.replace(PICTURE, "");
 const withoutFolders = (path) => path.split("/").at(-1);
-const withoutRoles = (path) => stem(path).replace(MASK_FOLDER, "$1").replace(/(^|\/)(images?|imgs)\//i, "$1");
+const withoutRoles = (path) =>
+  stem(path)
+    .replace(MASK_FOLDER, "$1")
+    .replace(/(^|\/)(images?|imgs)\//i, "$1");
 
 export const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 // Files come as objects with the `file` and its `path`.
-export const chosenFiles = (input) => [...input.files].map((file) => ({ file, path: file.webkitRelativePath || file.name }));
+export const chosenFiles = (input) =>
+  [...input.files].map((file) => ({ file, path: file.webkitRelativePath || file.name }));
 
 export async function droppedFiles({ items, files }) {
   const entries = [...items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
@@ -37,11 +41,15 @@ export function imagesAmong(opened) {
   const isPicture = ({ file }) => !NO_IMAGE.test(file.name) && (PICTURE.test(file.name) || BARE.test(file.name));
   const pictures = opened.filter(isPicture).map((one) => ({ ...one, masks: [] }));
   pictures.sort((one, other) => byName(one.path, other.path));
-  const owners = new Map(pictures.filter(({ path }) => !MASK_FOLDER.test(path)).map((one) => [withoutRoles(one.path), one]));
+  const owners = new Map(
+    pictures.filter(({ path }) => !MASK_FOLDER.test(path)).map((one) => [withoutRoles(one.path), one]),
+  );
   const images = [];
   for (const picture of pictures) {
     const name = withoutRoles(picture.path);
-    const owner = [name.replace(MASK_ENDING, ""), name].map((key) => owners.get(key)).find((one) => one && isMaskOf(picture, one));
+    const owner = [name.replace(MASK_ENDING, ""), name]
+      .map((key) => owners.get(key))
+      .find((one) => one && isMaskOf(picture, one));
     if (owner) owner.masks.push(picture.file);
     else images.push(picture);
   }

@@ -16,7 +16,12 @@ export const correctedMarks = (view) => contentAt(placeOfMarks(view)).marks;
 // A correction starts from the model's findings. An outline that encloses nothing could not be saved.
 export function marksOf(view) {
   const asMark = ({ label, box, outline }) => (outline && areaOf(outline) >= 1 ? { label, outline } : { label, box });
-  return correctedMarks(view) ?? findingsOf(view.call).map(asMark).filter(({ box, outline }) => box ?? outline);
+  return (
+    correctedMarks(view) ??
+    findingsOf(view.call)
+      .map(asMark)
+      .filter(({ box, outline }) => box ?? outline)
+  );
 }
 
 function change(view, changes) {
@@ -39,7 +44,8 @@ export function putMark(view, shape, index) {
   const marks = marksOf(view);
   if (index != null) return setMarks(view, marks.with(index, { label: marks[index].label, ...shape }));
   const { classes, positive } = view.model;
-  const label = [contentAt(placeOfMarks(view)).label, view.call.label].find((name) => classes.includes(name)) ?? positive;
+  const label =
+    [contentAt(placeOfMarks(view)).label, view.call.label].find((name) => classes.includes(name)) ?? positive;
   setMarks(view, [...marks, { label, ...shape }]);
 }
 

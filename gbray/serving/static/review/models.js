@@ -16,7 +16,8 @@ export async function loadModels() {
       const outcome = served ? `still answers with version ${served.version}` : "is not available";
       return `The model '${name}' ${outcome}, as its champion failed to load. ${sentence(detail)}`;
     });
-    if (!models.length && !problems.length) problems = ["No model for images has a champion yet. Run a study, then reload this page."];
+    if (!models.length && !problems.length)
+      problems = ["No model for images has a champion yet. Run a study, then reload this page."];
     update({ models, model, target: "" });
   } catch (error) {
     problems = [`The models cannot be listed, as ${error.message}. Reload this page.`];
@@ -30,7 +31,11 @@ export function chooseModel(name) {
 }
 
 export function showModels({ model }) {
-  offer($("model"), state.models.map(({ name, version }) => [name, `${name} (version ${version})`]), model?.name);
+  offer(
+    $("model"),
+    state.models.map(({ name, version }) => [name, `${name} (version ${version})`]),
+    model?.name,
+  );
   refill($("problems"), problems, () => problems.map((text) => element("p", { className: "warning" }, text)));
   refill($("about"), model ? aboutModel(model) : [], (lines) => lines.map((text) => element("p", {}, text)));
   $("export").hidden = !model;

@@ -3,7 +3,8 @@ import { askModel } from "./answers.js";
 import { fromText, parseCsv } from "./csv.js";
 import { canPredict } from "./view.js";
 
-// By the image's path as the table gives it, which starts at another folder than the page's paths do.
+// The table's priorities, negated, as its first is 1. They are kept by every ending of an image's path, which may start
+// at another folder than the page's paths do.
 const listed = new Map();
 
 export async function readPriorities(file) {
@@ -15,7 +16,7 @@ export async function readPriorities(file) {
   for (const row of ranked) {
     for (const ending of endings(fromText(row[image]))) {
       // An ending that several rows share says nothing.
-      listed.set(ending, listed.has(ending) ? null : Number(row[priority]));
+      listed.set(ending, listed.has(ending) ? null : -Number(row[priority]));
     }
   }
 }
@@ -29,7 +30,8 @@ export const isListed = (cases) => cases.some((item) => listedPriority(item) != 
 
 // A map from cases to numbers, the highest to be read first. Those that cannot be predicted are left out.
 export async function priorities(model, cases, signal, onProgress) {
-  if (isListed(cases)) return new Map(cases.map((item) => [item, listedPriority(item)]).filter(([, value]) => value != null));
+  if (isListed(cases))
+    return new Map(cases.map((item) => [item, listedPriority(item)]).filter(([, value]) => value != null));
   const found = new Map();
   for (const [index, item] of cases.entries()) {
     signal.throwIfAborted();

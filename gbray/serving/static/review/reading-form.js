@@ -2,7 +2,18 @@
 import { $, button, element, offer, refill, setText } from "../dom.js";
 import { startDrawing } from "./drawing.js";
 import { marksOf, relabelImage, relabelMark, removeMark, restoreModelsMarks } from "./marks.js";
-import { contentAt, discard, draftAt, edit, isSaving, placeOf, reader, save, savedReading, setReader } from "./readings.js";
+import {
+  contentAt,
+  discard,
+  draftAt,
+  edit,
+  isSaving,
+  placeOf,
+  reader,
+  save,
+  savedReading,
+  setReader,
+} from "./readings.js";
 import { cornersOf } from "./shapes.js";
 import { marksLesions, state, takesRegion, update } from "./state.js";
 import { sentence } from "./words.js";
@@ -20,7 +31,8 @@ function objectionTo(view, agrees, { label, marks }) {
   if (agrees && label && label !== said) {
     return `Your label is '${label}', and the model's is '${said}'. Save yours with Disagree, or take it back.`;
   }
-  if (agrees && marks && marksLesions(view.model)) return "You have corrected the model's marks. Save them with Disagree, or take them back.";
+  if (agrees && marks && marksLesions(view.model))
+    return "You have corrected the model's marks. Save them with Disagree, or take them back.";
   return "";
 }
 
@@ -51,11 +63,13 @@ export function submit(agrees) {
 function outcome(view, place) {
   const [draft, saved] = [draftAt(place), savedReading(place)];
   if (isSaving(place)) return ["Saving…", "hint"];
-  if (objection.text && objection.about === JSON.stringify([place, contentAt(place)])) return [objection.text, "warning"];
+  if (objection.text && objection.about === JSON.stringify([place, contentAt(place)]))
+    return [objection.text, "warning"];
   if (draft?.error) return [`Not saved. ${sentence(draft.error)}`, "warning"];
   if (draft) return ["Not saved yet. Choose Agree or Disagree.", "hint"];
   if (!saved) return ["", ""];
-  if (hasNewRegion(view, saved)) return [`Your saved reading, of '${saved.prediction}', is of another region. Save again to replace it.`, "warning"];
+  if (hasNewRegion(view, saved))
+    return [`Your saved reading, of '${saved.prediction}', is of another region. Save again to replace it.`, "warning"];
   const version = saved.version === view.model.version ? "" : ` from version ${saved.version}`;
   const recorded = `Your ${saved.agree ? "" : "dis"}agreement with '${saved.prediction}'${version} is recorded.`;
   return [`${recorded} ${advice(view, saved)}`, "sound"];
@@ -68,14 +82,19 @@ function hasNewRegion({ model, region }, { marks }) {
 
 function advice({ model }, { agree, label, marks, prediction }) {
   if (!agree && !label) return "Add the right label, so that the next model can learn from it.";
-  const lacksPlace = marksLesions(model) && !agree && !marks && label !== model.negative && prediction === model.negative;
+  const lacksPlace =
+    marksLesions(model) && !agree && !marks && label !== model.negative && prediction === model.negative;
   return lacksPlace ? "Mark the finding too, so that the next model can learn from it." : "You can still change it.";
 }
 
 function markRow({ classes }, { label, kind }, index) {
   const name = `${kind} ${index + 1}`;
   const choice = element("select", { ariaLabel: `Class of ${name}`, hidden: classes.length === 1 });
-  offer(choice, classes.map((one) => [one, one]), label);
+  offer(
+    choice,
+    classes.map((one) => [one, one]),
+    label,
+  );
   choice.onchange = () => relabelMark(state.view, index, choice.value);
   return element(
     "li",
@@ -105,7 +124,14 @@ export function showReading(view) {
   const place = placeOf(view);
   const { label, note, marks } = contentAt(place);
   $("extent-field").hidden = item.frames === 1;
-  offer($("extent"), [["clip", "The whole clip"], ["frame", `Frame ${frame + 1}`]], state.extent);
+  offer(
+    $("extent"),
+    [
+      ["clip", "The whole clip"],
+      ["frame", `Frame ${frame + 1}`],
+    ],
+    state.extent,
+  );
   const labels = [...model.classes, ...(model.negative ? [model.negative] : [])];
   offer($("reading"), [["", "Choose to correct the model"], ...labels.map((one) => [one, one])], label);
   $("reading").disabled = hasMarks(view) && !view.call;
@@ -113,7 +139,10 @@ export function showReading(view) {
   showMarks(view, Boolean(marks));
 
   const saved = draftAt(place) ? null : savedReading(place);
-  for (const [id, agrees] of [["agree", true], ["disagree", false]]) {
+  for (const [id, agrees] of [
+    ["agree", true],
+    ["disagree", false],
+  ]) {
     // A button that is disabled outright loses the keyboard's focus.
     $(id).ariaDisabled = !view.call || isSaving(place);
     $(id).ariaPressed = saved?.agree === agrees;

@@ -1,6 +1,11 @@
 // A shape has a `box`, as [x0, y0, x1, y1], or an `outline` of [x, y] corners, in the image's pixels.
 
-export const cornersOfBox = ([x0, y0, x1, y1]) => [[x0, y0], [x1, y0], [x1, y1], [x0, y1]];
+export const cornersOfBox = ([x0, y0, x1, y1]) => [
+  [x0, y0],
+  [x1, y0],
+  [x1, y1],
+  [x0, y1],
+];
 export const centreOf = ([x0, y0, x1, y1]) => [(x0 + x1) / 2, (y0 + y1) / 2];
 export const cornersOf = ({ box, outline }) => outline ?? cornersOfBox(box);
 

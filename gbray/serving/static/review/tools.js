@@ -5,7 +5,8 @@ import { canUndoMarks, undoMarks } from "./marks.js";
 import { maskRegion, setRegion, undoRegion } from "./regions.js";
 import { marksLesions, state, takesRegion, update } from "./state.js";
 
-const BY_KEYS = "With keys: the arrows move, Shift and arrows resize, Space sets a corner of an outline, Enter ends, Esc cancels.";
+const BY_KEYS =
+  "With keys: the arrows move, Shift and arrows resize, Space sets a corner of an outline, Enter ends, Esc cancels.";
 
 const canUndo = (view) => canDraw(view) && (takesRegion(view.model) ? Boolean(view.region) : canUndoMarks(view));
 

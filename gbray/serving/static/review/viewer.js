@@ -49,7 +49,9 @@ function edgeOf(mask) {
   const own = new OffscreenCanvas(width, height).getContext("2d");
   own.drawImage(mask, 0, 0);
   const { data } = own.getImageData(0, 0, width, height);
-  const values = new Uint8Array(width * height).map((_, at) => Math.max(data[4 * at], data[4 * at + 1], data[4 * at + 2]));
+  const values = new Uint8Array(width * height).map((_, at) =>
+    Math.max(data[4 * at], data[4 * at + 1], data[4 * at + 2]),
+  );
   const half = values.reduce((one, other) => Math.max(one, other)) / 2;
   const isInside = (x, y) => x >= 0 && x < width && values[y * width + x] > half;
   const side = Math.max(1, Math.round(width / 300));
@@ -57,7 +59,8 @@ function edgeOf(mask) {
   own.fillStyle = READER;
   for (let y = 0; y < height; y++) {
     for (let x = 0; x < width; x++) {
-      const isEdge = isInside(x, y) && !(isInside(x - 1, y) && isInside(x + 1, y) && isInside(x, y - 1) && isInside(x, y + 1));
+      const isEdge =
+        isInside(x, y) && !(isInside(x - 1, y) && isInside(x + 1, y) && isInside(x, y - 1) && isInside(x, y + 1));
       if (isEdge) own.fillRect(x - (side >> 1), y - (side >> 1), side, side);
     }
   }
@@ -71,7 +74,8 @@ function drawFindings(view) {
   if (region?.shape) drawShape(region.shape, READER);
   findingsOf(call).forEach((found, index) => {
     drawShape(found, MODEL, Boolean(corrected));
-    if (!corrected) drawCaption(found, found.box ? `${index + 1}  ${found.label} ${percent(found.score)}` : `${index + 1}`, MODEL);
+    if (!corrected)
+      drawCaption(found, found.box ? `${index + 1}  ${found.label} ${percent(found.score)}` : `${index + 1}`, MODEL);
   });
   for (const [index, mark] of (corrected || []).entries()) {
     drawShape(mark, READER);
@@ -117,7 +121,18 @@ function drawSketch({ stroke: traced, box, corners }) {
   const [x, y] = centreOf(box);
   const arm = 7 / zoom;
   drawShape({ box }, SKETCH, true);
-  for (const line of [[[x - arm, y], [x + arm, y]], [[x, y - arm], [x, y + arm]], [...corners, [x, y]]]) stroke(pathOf(line, false), SKETCH);
+  for (const line of [
+    [
+      [x - arm, y],
+      [x + arm, y],
+    ],
+    [
+      [x, y - arm],
+      [x, y + arm],
+    ],
+    [...corners, [x, y]],
+  ])
+    stroke(pathOf(line, false), SKETCH);
 }
 
 new ResizeObserver(() => update()).observe($("stage"));

@@ -7,7 +7,8 @@ const size = (value) => Number(value.toPrecision(3)).toLocaleString("en");
 const quoted = (names, type) => new Intl.ListFormat("en-GB", { type }).format(names.map((name) => `'${name}'`));
 
 export const METHODS = {
-  hybrid: "Finds the areas that the model responds to most, then hides them in turn and marks those that lower the score.",
+  hybrid:
+    "Finds the areas that the model responds to most, then hides them in turn and marks those that lower the score.",
   gradcam: "Shows where the model responds most. It is quick, and coarse.",
   lime: "Hides areas at random, many times over, and marks those whose loss lowers the score most. It is slow.",
 };
@@ -16,12 +17,14 @@ export function aboutModel({ task, classes, purpose, needs_mask, finds_region, l
   const graded = needs_mask ? "the region that you draw" : finds_region ? "a region that it finds" : "the whole image";
   const jobs = {
     detect: `It draws a box around each lesion, and calls it ${quoted(classes, "disjunction")}.`,
-    segment: classes.length > 1 ? `It outlines ${quoted(classes, "conjunction")}.` : "It outlines and measures regions.",
+    segment:
+      classes.length > 1 ? `It outlines ${quoted(classes, "conjunction")}.` : "It outlines and measures regions.",
   };
   const kind = learned_in_colour == null ? "image" : learned_in_colour ? "colour image" : "grey-scale image";
   const learned = learned_images ? ` It learned from ${count(learned_images, kind)}.` : "";
   return [
-    purpose || "Nobody has recorded which organ and kind of image it is for. Ask its owner, as it gives an answer for any picture.",
+    purpose ||
+      "Nobody has recorded which organ and kind of image it is for. Ask its owner, as it gives an answer for any picture.",
     `${jobs[task] ?? `It grades ${graded}: ${quoted(classes, "disjunction")}.`}${learned}`,
   ];
 }
@@ -54,7 +57,9 @@ export function basis(model, call) {
   if (call.regions_of_interest?.length === 0) {
     return ["The model found no region of interest, so it gives no grade. If there is one, draw it."];
   }
-  const found = call.regions_of_interest ? ["The model found the outlined region by itself. If that is wrong, draw the right one."] : [];
+  const found = call.regions_of_interest
+    ? ["The model found the outlined region by itself. If that is wrong, draw the right one."]
+    : [];
   if (model.threshold == null) return found;
   const rule = `It answers '${model.positive}' from a score of ${percent(model.threshold)} upwards`;
   const isLikeliest = call.probabilities[call.label] === Math.max(...Object.values(call.probabilities));
@@ -67,13 +72,16 @@ function aboutBoxes({ classes, threshold }, { detections, probabilities }) {
   if (classes.length === 1) return [`A box is drawn from a score of ${least} upwards.`];
   const others = classes.filter((name) => !detections.some(({ label }) => label === name));
   return [
-    ...others.map((name) => `Its highest score for '${name}', anywhere in the image, is ${percent(probabilities[name])}.`),
+    ...others.map(
+      (name) => `Its highest score for '${name}', anywhere in the image, is ${percent(probabilities[name])}.`,
+    ),
     `Each class is scored by itself, so the scores need not add up to 100%. A box is drawn where together they reach ${least}.`,
   ];
 }
 
 export function aboutClip({ frames, frame, detections, regions }) {
-  if (!detections && !regions) return `The clip's verdict weighs its frames together. Frame ${frame + 1} speaks most for it.`;
+  if (!detections && !regions)
+    return `The clip's verdict weighs its frames together. Frame ${frame + 1} speaks most for it.`;
   if (!(detections ?? regions).length) return `Nothing was found on any of the clip's ${frames.length} frames.`;
   return `The clip's verdict is that of frame ${frame + 1}, which has the ${detections ? "strongest" : "largest"} finding.`;
 }
@@ -81,7 +89,10 @@ export function aboutClip({ frames, frame, detections, regions }) {
 // What the reader must know before trusting the verdict.
 export function cautions({ positive, task }, { unfamiliar, label, frames }) {
   const lines = [];
-  if (unfamiliar) lines.push(`This ${frames ? "clip" : "image"} is unlike those that the model learned from. Do not rely on the result.`);
+  if (unfamiliar)
+    lines.push(
+      `This ${frames ? "clip" : "image"} is unlike those that the model learned from. Do not rely on the result.`,
+    );
   const isPositive = (call) => call.detections?.some((found) => found.label === positive);
   if (task === "detect" && label !== positive && frames?.some(isPositive)) {
     const where = count(frames.filter(isPositive).length, "frame");

@@ -22,7 +22,9 @@ async function open(opened) {
   if (cases.length) openCase(cases[0]);
   else if (!table) update({ notice: "None of these files is a DICOM, PNG, JPEG, TIFF, BMP, MP4, MOV or AVI file." });
   if (table) {
-    await readPriorities(table.file).catch((error) => update({ notice: `predictions.csv is not used: ${error.message}.` }));
+    await readPriorities(table.file).catch((error) =>
+      update({ notice: `predictions.csv is not used: ${error.message}.` }),
+    );
   }
   sort();
 }
@@ -71,7 +73,11 @@ export function showWorklist({ model, item }) {
   const { cases } = state;
   if (model !== sortedFor && $("order").value === "priority") sort();
   $("worklist").hidden = $("top").hidden = !cases.length;
-  refill($("cases"), cases.map(({ id }) => id), () => cases.map((one) => element("li", {}, rowOf(one))));
+  refill(
+    $("cases"),
+    cases.map(({ id }) => id),
+    () => cases.map((one) => element("li", {}, rowOf(one))),
+  );
   let done = 0;
   for (const one of cases) {
     const [row, progress] = [rowOf(one), progressOf(model, one)];
@@ -106,7 +112,9 @@ $("file").onchange = $("folder").onchange = ({ target }) => {
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
   event.preventDefault();
-  droppedFiles(event.dataTransfer).then(open, () => update({ notice: "The dropped files cannot be read. Use Open files." }));
+  droppedFiles(event.dataTransfer).then(open, () =>
+    update({ notice: "The dropped files cannot be read. Use Open files." }),
+  );
 };
 $("order").onchange = sort;
 $("previous").onclick = () => stepCase(-1);
