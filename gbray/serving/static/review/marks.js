@@ -59,8 +59,7 @@ export function relabelMark(view, index, label) {
 // The marks follow the image's label: "nothing found" has none, and another class takes over those of the last.
 export function relabelImage(view, label) {
   const marks = marksOf(view);
-  if (!label || marks.some((mark) => mark.label === label)) return change(view, { label });
-  if (!marks.length) return change(view, { label, marks: label === view.model.negative ? correctedMarks(view) : null });
+  if (!label || !marks.length || marks.some((mark) => mark.label === label)) return change(view, { label });
   if (label === view.model.negative) return change(view, { label, marks: [] });
   const before = contentAt(placeOfMarks(view)).label || marks[0].label;
   change(view, { label, marks: marks.map((mark) => (mark.label === before ? { ...mark, label } : mark)) });

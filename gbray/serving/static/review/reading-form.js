@@ -33,7 +33,8 @@ function objectionTo(view, agrees, { label, marks }) {
   }
   if (agrees && marks && marksLesions(view.model))
     return "You have corrected the model's marks. Save them with Disagree, or take them back.";
-  return "";
+  const lacksMark = marksLesions(view.model) && marks?.length === 0 && label && label !== view.model.negative;
+  return lacksMark ? `Nothing is marked as '${label}'. Draw it, or change the label.` : "";
 }
 
 export function submit(agrees) {

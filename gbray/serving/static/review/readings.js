@@ -64,7 +64,10 @@ export const isSaving = (place) => saving.has(keyOf(place));
 // What the form shows.
 export const contentAt = (place) => contentOf(draftAt(place) ?? savedReading(place));
 
-const contentOf = ({ label = "", note = "", marks = null } = {}) => ({ label, note, marks });
+function contentOf({ label = "", note = "", marks = null } = {}) {
+  // A form's line breaks travel as CR LF.
+  return { label, note: note.replaceAll("\r\n", "\n"), marks };
+}
 
 function keepDrafts() {
   update();
