@@ -69,7 +69,7 @@ def bags(cluster, manifest, read_csv):
     rows = [row for row in read_csv(manifest) if row["label"] != "clear"]
     storage.write(f"{BUCKET}/data/lesions.csv", to_csv(list(rows[0]), [list(row.values()) for row in rows]))
     study = {"task": "mil", "data": {"path": f"{BUCKET}/data/lesions.csv", "root": PHANTOMS}, "split": {"folds": 2}}
-    study |= {"params": {"features": "test_resnet", "weights": "none", "patch_size": 32}, "resources": {"cpus": 3}}
+    study |= {"params": {"features": "test_resnet", "weights": "none", "patch_size": 16}, "resources": {"cpus": 3}}
     return [job.finish() for job in [cluster.submit(study | {"name": name}) for name in ("bags", "same-bags")]]
 
 
