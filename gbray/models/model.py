@@ -18,7 +18,7 @@ from gbray.core.notebook import as_html
 from gbray.core.options import parse
 from gbray.data.dataset import Sample
 from gbray.data.pixels.crop import cropped
-from gbray.data.pixels.images import as_pixels, read_mask, without_specks
+from gbray.data.pixels.images import as_region, read_mask, without_specks
 from gbray.data.pixels.scans import Scan
 from gbray.explain import ExplainOptions
 from gbray.models.finding import found_region, parts_of
@@ -200,7 +200,9 @@ class Model:
         """The first of a prediction's three steps, which the service takes in turns."""
         scan = self.view(self.read(image), spacing)
         region = None if mask is None else _region(mask, scan)
-        if not self.region_model:
+        if region is not None:
+            self.predictor.check_size_of(region)
+        elif not self.region_model:
             self.predictor.check_region(region)
         return scan, region
 
@@ -318,7 +320,7 @@ def _for_each(images: Sequence[Picture], noun: str, given: Any, is_list: bool) -
 
 def _region(mask: Picture, scan: Scan) -> np.ndarray:
     given = as_content(mask)
-    region = read_mask(given) if isinstance(given, bytes) else np.atleast_3d(as_pixels(given)).max(2) > 0
+    region = read_mask(given) if isinstance(given, bytes) else as_region(given)
     if region.shape != scan.frames[0].shape[:2]:
         raise InputError("the mask and the image differ in size; export them at the same size")
     if not scan.viewport.cut(region).any():
