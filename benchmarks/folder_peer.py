@@ -59,7 +59,7 @@ def run_loader(model: str, folder: str, workers: int, autocast: bool = False) ->
 
 
 def run_ultralytics(model: str, folder: str, batch: int) -> dict[str, Any]:
-    """What `YOLO.predict` runs, on all the cores. It pads in another shade, so a few labels differ."""
+    """What `YOLO.predict` runs, on all the cores. It resizes and pads unlike the training, so labels differ."""
     from ultralytics.models.yolo.detect import DetectionPredictor
 
     loaded, labels = Model.load(model), []

@@ -52,7 +52,8 @@ def find_images(source: Source, with_regions: bool) -> Listing:
         if all(pool.map(lambda name: storage.exists(location(name, listing.root)), written)):
             return listing
     entries, problems = relocate(listing.entries, listing.root)
-    return replace(listing, entries=entries, problems=listing.problems + problems)
+    ambiguous = [problem for problem in problems if problem.severity == "error"]
+    return replace(listing, entries=entries, problems=listing.problems + ambiguous)
 
 
 def make_batches(listing: Listing, source: Source) -> list[Batch]:

@@ -6,6 +6,7 @@ import stat
 from dataclasses import replace
 
 import numpy as np
+import openpyxl
 import pytest
 import torch
 from PIL import Image
@@ -122,12 +123,23 @@ def test_a_file_that_fails_in_the_network_costs_its_batch_nothing(trained, scans
 
 def test_a_manifest_needs_only_an_image_column(trained, scans, out):
     summary = gbray.predict(trained("detect"), listed(scans, "Image", "phantom-001.png", "PHANTOM-000"), out=out)
-    assert list(summary.predictions) == ["phantom-001.png", "phantom-000.png"]
+    assert list(summary.predictions) == ["phantom-001.png", "phantom-000.png"] and not summary.problems
     with pytest.raises(InputError, match=r"column 'image'\. Add one, or name yours"):
         gbray.predict(trained("detect"), listed(scans, "file", "phantom-001.png"), out=out)
     assert (
         len(gbray.predict(trained("detect"), scans / "list.csv", "data.columns.image=file", out=out).predictions) == 1
     )
+
+
+def test_a_workbooks_sheet_that_explains_its_columns_is_no_list_of_images(trained, scans, out):
+    book = openpyxl.Workbook()
+    for row in (["image", "The name of the file"], ["age", "In years"]):
+        book.active.append(row)
+    cases = book.create_sheet()
+    for row in (["image", "age"], ["phantom-000.png", 54]):
+        cases.append(row)
+    book.save(scans / "cases.xlsx")
+    assert list(gbray.predict(trained("detect"), scans / "cases.xlsx", out=out).predictions) == ["phantom-000.png"]
 
 
 def test_a_manifests_spacing_is_used_and_its_other_cells_stay_text(trained, scans, out, read_csv):

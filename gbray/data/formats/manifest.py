@@ -3,11 +3,13 @@
 import math
 import re
 from dataclasses import replace
+from itertools import chain
 
 from gbray.core.errors import InputError
 from gbray.data import tables
 from gbray.data.columns import find_other_columns
 from gbray.data.dataset import Box, Problem
+from gbray.data.formats.folders import has_image_name
 from gbray.data.pixels.viewport import is_spacing
 from gbray.data.source import NONE, Columns, Entry, Source, side_named
 
@@ -56,6 +58,10 @@ def _find_header(content: bytes, name: str, columns: Columns, needs_labels: bool
                 partial = partial or (rows, index)
             widest = max(widest, [cell for cell in row if cell], key=len)
     filled = [(rows, index) for rows, index in whole if any(map(any, rows[index + 1 :]))]
+    if not needs_labels:
+        # A sheet that explains the columns has the one heading too, but names no file.
+        naming = [(rows, index) for rows, index in filled if any(map(has_image_name, chain(*rows[index + 1 :])))]
+        filled = naming or filled
     if len(filled) > 1:
         raise InputError(f"{len(filled)} sheets of the workbook list images. Put all the rows to use on one sheet.")
     if best := next(filter(None, [*filled, *whole, partial]), None):
