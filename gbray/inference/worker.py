@@ -109,7 +109,9 @@ class Worker:
             raise InputError(_SEVERAL_VALUES)
         if not marking.marks:
             raise InputError(_NO_REGION)
-        return marking.region()
+        region = marking.region()
+        self.model.predictor.check_size_of(region)
+        return region
 
     def _predict(self, cases: Sequence[_Case], outcome: Outcome) -> None:
         try:
