@@ -5,7 +5,6 @@ import re
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
-from importlib.metadata import requires, version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from gbray.models.model import Model
 from gbray.models.tasks import TASKS
 from gbray.tracking import pyfunc
 from gbray.tracking.entities import as_text
+from gbray.tracking.requirements import pinned_requirements
 from gbray.tracking.store import open_client
 
 CHAMPION = "champion"
@@ -165,7 +165,7 @@ def _log_model(client: MlflowClient, run_id: str, model: Model, metrics: list[Me
             data_path=f"{scratch}/model",
             # gbray travels with the model, as a requirement by its name could install a stranger's package.
             code_paths=[str(Path(__file__).parents[1])],
-            pip_requirements=_requirements(),
+            pip_requirements=pinned_requirements(),
             signature=pyfunc.signature(model),
             mlflow_model=mlflow.models.Model(run_id=run_id, model_id=logged.model_id),
         )
@@ -175,8 +175,3 @@ def _log_model(client: MlflowClient, run_id: str, model: Model, metrics: list[Me
     linked = [Metric(one.key, one.value, one.timestamp, one.step, model_id=logged.model_id) for one in metrics]
     client.log_batch(run_id, linked)
     return logged
-
-
-def _requirements() -> list[str]:
-    names = [re.split(r"[^\w-]", line)[0] for line in requires("gbray") or () if "extra ==" not in line]
-    return [f"{name}=={version(name).partition('+')[0]}" for name in names if name != "ray"]
