@@ -10,14 +10,17 @@ from gbray.data.tables import to_csv
 
 _PAPER_CNN = ["params.model=paper-cnn", "params.image_size=224", "params.epochs=6", "params.lr=0.001"]
 _DETECTOR = [ROOT / "jobs/breast-lesions-usg.yaml"]
+_BREAST = "breast-lesions-usg", "BrEaST-Lesions_USG-images_and_masks"
 _RECIPES = {
     "paper-cnn": ("gallbladder-ultrasound", ".", ["task=classify", *_PAPER_CNN]),
     "convnext": ("gallbladder-ultrasound", ".", ["task=classify", "params.image_size=128"]),
     "classifier": ("gallbladder-ultrasound", ".", ["task=classify"]),
     "busi-classifier": ("busi", ".", ["task=classify", "data.patient=none", "params.crop=false"]),
     "busi-unmasked": ("busi", ".", ["task=classify", "data.patient=none"]),
-    "detector": ("breast-lesions-usg", "BrEaST-Lesions_USG-images_and_masks", _DETECTOR),
+    "detector": (*_BREAST, _DETECTOR),
     "mil": ("gallbladder-vascularity", ".", ["task=mil"]),
+    "outliner": (*_BREAST, [ROOT / "jobs/breast-lesions-outlines.yaml"]),
+    "lesion-classifier": (*_BREAST, [*_DETECTOR, "task=classify"]),
 }
 
 

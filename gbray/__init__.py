@@ -1,6 +1,6 @@
 """Searched, tested and registered models from small medical image sets."""
 
-from gbray.api import compare, evaluate, load, run
-from gbray.core.errors import InputError, StudyFailedError
+from gbray.api import compare, evaluate, export, load, run
+from gbray.core.errors import ExportFailedError, InputError, StudyFailedError
 
-__all__ = ["InputError", "StudyFailedError", "compare", "evaluate", "load", "run"]
+__all__ = ["ExportFailedError", "InputError", "StudyFailedError", "compare", "evaluate", "export", "load", "run"]

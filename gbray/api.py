@@ -9,6 +9,7 @@ from gbray.core import environment, signals
 if TYPE_CHECKING:
     from gbray.models.model import Model
     from gbray.report.comparing.summary import ModelComparison
+    from gbray.report.exporting import Export
     from gbray.report.summary.evaluation import Evaluation
     from gbray.report.summary.study import Summary
 
@@ -82,3 +83,14 @@ def compare(
     document = read_document(None, overrides, settings | {"data": data})
     references = os.fspath(model_a), os.fspath(model_b)
     return compare_models(load(model_a), load(model_b), references, document, os.fspath(out) if out else None)
+
+
+def export(model: str | os.PathLike[str], out: str | os.PathLike[str]) -> "Export":
+    """Write a model as ONNX with a `predict.py`, once they have been seen to answer as the model does.
+
+    >>> gbray.export("lesions", "exported/").agreement.largest_difference
+    """
+    environment.limit_spinning()
+    from gbray.report.exporting import export_model
+
+    return export_model(load(model), os.fspath(out))

@@ -9,4 +9,5 @@ CLASSIFY = Task(
     "gbray.classify.predictor:ClassPredictor",
     LabelScoring,
     frozen_predictor_path="gbray.classify.frozen:FrozenClassPredictor",
+    graph_path="gbray.classify.graph:ClassifierGraph",
 )

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import gbray
-from gbray.cli import check, models, store
+from gbray.cli import check, export, models, store
 from gbray.cli.common import Out, print_subgroups, print_table
 from gbray.core import environment, signals
-from gbray.core.errors import InputError, StudyFailedError
+from gbray.core.errors import ExportFailedError, InputError, StudyFailedError
 
 if TYPE_CHECKING:
     from gbray.report.summary.study import Summary
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help=gbray.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(check.commands)
 app.add_typer(models.commands)
+app.add_typer(export.commands)
 app.add_typer(store.commands)
 
 
@@ -100,6 +101,6 @@ def main() -> None:
             app()
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
-    except (InputError, StudyFailedError) as error:
+    except (InputError, StudyFailedError, ExportFailedError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

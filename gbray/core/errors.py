@@ -13,6 +13,10 @@ class StudyFailedError(RuntimeError):
     """The input was fine, but the study gave no model."""
 
 
+class ExportFailedError(RuntimeError):
+    """The model was fine, but its export does not answer as it does."""
+
+
 class SetupError(RuntimeError):
     """The storage or the installation is at fault. The study resumes once that is mended."""
 

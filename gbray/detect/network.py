@@ -16,8 +16,9 @@ from gbray.detect import vendor
 
 _STRIDES = (8, 16, 32)
 _NECK_WIDTH = 64
-_NMS_IOU = 0.5
-_MOST_BOXES = 100
+NMS_IOU = 0.5
+MOST_BOXES = 100
+LEAST_SCORE = 0.001
 _ADVICE = "Choose a CNN, or set params.freeze=all."
 LOSS_GAINS = SimpleNamespace(box=7.5, cls=0.5, dfl=1.5)
 
@@ -175,19 +176,22 @@ def with_mirror(network: Any, images: Tensor, cells: Tensor) -> Tensor:
 
 
 def best_boxes(network: Any, cells: Tensor, vote: bool = False) -> Tensor:
-    """Of one image's cells. With `vote`, each box moves to the mean of those that it suppressed, by their scores."""
-    corners = vendor.xywh2xyxy(cells[:4].T)
+    """Of one image's cells."""
     if isinstance(network, vendor.RTDETRDetectionModel):
         scores, kinds = cells[4:].max(0)
-        return torch.column_stack([corners, scores, kinds])[:_MOST_BOXES]
+        return torch.column_stack([vendor.xywh2xyxy(cells[:4].T), scores, kinds])[:MOST_BOXES]
     # The time limit would drop images on a busy machine.
     (boxes,) = vendor.non_max_suppression(
-        cells[None].clone(), 0.001, _NMS_IOU, multi_label=True, max_det=_MOST_BOXES, max_time_img=1e9
+        cells[None].clone(), LEAST_SCORE, NMS_IOU, multi_label=True, max_det=MOST_BOXES, max_time_img=1e9
     )
-    if vote:
-        votes = (vendor.box_iou(boxes[:, :4], corners) > _NMS_IOU) * cells[4:].amax(0)
-        boxes[:, :4] = votes @ corners / votes.sum(1, keepdim=True).clamp(min=1e-9)
-    return boxes
+    return voted(boxes, cells) if vote else boxes
+
+
+def voted(boxes: Tensor, cells: Tensor) -> Tensor:
+    """Each box moves to the mean of those that it suppressed, by their scores."""
+    corners = vendor.xywh2xyxy(cells[:4].T)
+    votes = (vendor.box_iou(boxes[:, :4], corners) > NMS_IOU) * cells[4:].amax(0)
+    return torch.cat([votes @ corners / votes.sum(1, keepdim=True).clamp(min=1e-9), boxes[:, 4:]], 1)
 
 
 def score_cells(network: Any, images: Tensor) -> Tensor:

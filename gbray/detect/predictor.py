@@ -86,13 +86,17 @@ class Detector(NetworkPredictor):
         # A coarse level's cell covers more pixels, which share its weight.
         return placement.unpad(np.sum([cv2.resize(level * level.size, (placement.side,) * 2) for level in levels], 0))
 
-    @torch.no_grad()
-    def _score(self, batch: Tensor) -> Iterator[Scored]:
+    def cells_and_maps(self, batch: Tensor) -> tuple[Tensor, Tensor | None]:
+        """What `score_cells` gives, and any (n, 1, cells, cells) maps of lesions on the square input."""
         cells, features = read_cells(self.network, batch)
         if self.settings.refine and self.settings.architecture:
             cells = with_mirror(self.network, batch, cells)
-        maps = self.network.masks(features).sigmoid().cpu().numpy() if self.settings.outlines else [None] * len(batch)
-        return zip(cells, maps, strict=True)
+        return cells, self.network.masks(features).sigmoid() if self.settings.outlines else None
+
+    @torch.no_grad()
+    def _score(self, batch: Tensor) -> Iterator[Scored]:
+        cells, maps = self.cells_and_maps(batch)
+        return zip(cells, [None] * len(batch) if maps is None else maps.cpu().numpy(), strict=True)
 
     def _cell_support(self, embedded: Sequence[np.ndarray], image: np.ndarray, target: Target) -> Tensor:
         """(n, cells): each cell's score for the class, less where its box has left the detection."""

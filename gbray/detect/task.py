@@ -9,4 +9,5 @@ DETECT = Task(
     "gbray.detect.predictor:Detector",
     BoxScoring,
     frozen_predictor_path="gbray.detect.frozen.predictor:FrozenDetector",
+    graph_path="gbray.detect.graph:DetectorGraph",
 )

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from gbray.core.options import Options
 
-_SMALLEST = 1e-15
+SMALLEST = 1e-15
 _PRIOR_WEIGHT = 0.1
 _GAIN_BY_LUCK = 3.0
 """The log-likelihood that two free numbers gain on noise, one time in twenty."""
@@ -28,7 +28,7 @@ class Calibration(Options):
 
     def probabilities(self, raw: np.ndarray, positive: int) -> np.ndarray:
         """Both are (n, classes)."""
-        logits = self.logits(np.log(raw.clip(_SMALLEST)), positive)
+        logits = self.logits(np.log(raw.clip(SMALLEST)), positive)
         odds = np.exp(logits - logits.max(1, keepdims=True))
         return odds / odds.sum(1, keepdims=True)
 

@@ -15,7 +15,7 @@ from gbray.core.errors import InputError
 from gbray.core.hashing import hash_values
 from gbray.core.storage.swap import digest, digest_of, recover, swap
 
-Kind = Literal["study", "evaluation", "comparison", "check", "failure"]
+Kind = Literal["study", "evaluation", "comparison", "check", "export", "failure"]
 """A failure is what a command that gave no result says about the cause."""
 
 EARLIER = "earlier"

@@ -54,7 +54,7 @@ class Segmenter(Predictor):
 
     @torch.no_grad()
     def forward(self, embedded: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return list(self._probabilities(embedded).cpu().numpy())
+        return list(self.maps(self._as_batch(embedded)).cpu().numpy())
 
     def postprocess(self, result: np.ndarray, image: np.ndarray) -> Masks:
         maps = Placement.of(image, self.settings.image_size).to_source_maps(result)
@@ -65,10 +65,13 @@ class Segmenter(Predictor):
     ) -> list[Explanation]:
         return [explain_uncertainty(output, options.label)]
 
-    def _probabilities(self, embedded: Sequence[np.ndarray]) -> Tensor:
-        images = as_input(stack_images(list(embedded), self.device))
-        plain = self.network(images).sigmoid()
-        return (plain + self.network(images.flip(3)).sigmoid().flip(3)) / 2 if self.settings.mirrors else plain
+    def maps(self, batch: Tensor) -> Tensor:
+        """(n, classes, cells, cells) probabilities on the square input."""
+        plain = self.network(batch).sigmoid()
+        return (plain + self.network(batch.flip(3)).sigmoid().flip(3)) / 2 if self.settings.mirrors else plain
+
+    def _as_batch(self, embedded: Sequence[np.ndarray]) -> Tensor:
+        return as_input(stack_images(list(embedded), self.device))
 
     def _build(self, weights: Weights) -> nn.Module:
         if self.settings.encoder is None:
@@ -77,8 +80,8 @@ class Segmenter(Predictor):
 
 
 class FrozenSegmenter(BackboneReader, Segmenter):
-    def _probabilities(self, embedded: Sequence[np.ndarray]) -> Tensor:
-        return self.network(stack_features(embedded, self.device)).sigmoid()
+    def _as_batch(self, embedded: Sequence[np.ndarray]) -> Tensor:
+        return stack_features(embedded, self.device)
 
     def _build(self, weights: Weights) -> nn.Module:
         shape = self.read_from(weights, self.settings.feature_map, self.settings.image_size)

@@ -11,4 +11,5 @@ SEGMENT = Task(
     MaskScoring,
     load_regions,
     frozen_predictor_path="gbray.segment.predictor:FrozenSegmenter",
+    graph_path="gbray.segment.graph:SegmenterGraph",
 )

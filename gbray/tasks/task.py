@@ -24,6 +24,8 @@ class Task:
     load: Callable[[Source], Dataset] = load_dataset
     frozen_predictor_path: str | None = None
     """For weights with a backbone, if they need another class."""
+    graph_path: str | None = None
+    """Of its `Graph`, if its models can be exported."""
 
     def predictor(self, classes: Classes, weights: Weights) -> Predictor:
         path = self.frozen_predictor_path if weights.backbone else None

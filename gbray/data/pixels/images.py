@@ -65,7 +65,7 @@ def open_image(content: bytes, scale: Scale = PER_FILE) -> Still:
         pixels = np.asarray(image)
     else:
         pixels = np.asarray(image.convert("L" if image.mode in ("1", "LA") else "RGBA"))
-    values = _without_spare_channels(pixels)
+    values = without_spare_channels(pixels)
     if values.dtype == np.uint8:
         return Still(values, turned, False, None)
     levels, own = None if scale == BITS_IN_USE else _declared_levels(image, content, values), None
@@ -76,14 +76,14 @@ def open_image(content: bytes, scale: Scale = PER_FILE) -> Still:
 
 def as_pixels(array: np.ndarray, scale: Scale = PER_FILE) -> np.ndarray:
     """An array of grey, RGB or RGBA values, in the form that `read_image` gives."""
-    values = _without_spare_channels(array)
+    values = without_spare_channels(array)
     if values.dtype == np.uint8:
         return values
     levels, _ = choose_levels([values], scale)
     return to_eight_bits(values, levels)
 
 
-def _without_spare_channels(array: np.ndarray) -> np.ndarray:
+def without_spare_channels(array: np.ndarray) -> np.ndarray:
     if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
         raise InputError(f"an image must have the shape (height, width) or (height, width, 3), not {array.shape}")
     if array.ndim == 3:

@@ -25,7 +25,7 @@ _SHARED = (
     "evaluation/detection.py",
     "evaluation/segmentation.py",
 )
-_NOT_DECIDING = ("explaining.py", "tables.py", "columns.py")
+_NOT_DECIDING = ("explaining.py", "graph.py", "graph_maps.py", "tables.py", "columns.py")
 
 
 @cache
