@@ -1,6 +1,7 @@
 """Exports in a venv without torch or gbray, against `gbray predict`, on 200 real images.
 
-Give model folders that were trained on breast ultrasound, or let it train a default model of each task.
+A classifier gets gallbladder crops, and must need no mask. The others get breast ultrasound. Without any MODEL, it
+trains a default model of each task.
 """
 
 import argparse
@@ -22,15 +23,13 @@ IMAGES, SHORT_IMAGES = 200, 20
 OWN = BUILD / "export"
 
 
-def real_images(count: int) -> list[Path]:
-    """Those with a mask, evenly spread."""
-    folder = data_folder("breast-lesions-usg") / "BrEaST-Lesions_USG-images_and_masks"
-    images = [path for path in sorted(folder.glob("case???.png")) if mask_of(path).exists()]
+def real_images(task: str, count: int) -> list[Path]:
+    """Evenly spread."""
+    if task == "classify":
+        images = sorted(data_folder("gallbladder-ultrasound").rglob("*.jpg"))
+    else:
+        images = sorted(data_folder("breast-lesions-usg").glob("*/case???.png"))
     return [images[step * len(images) // count] for step in range(count)]
-
-
-def mask_of(image: Path) -> Path:
-    return image.with_stem(f"{image.stem}_tumor")
 
 
 def bare_python(export: Path) -> Path:
@@ -38,7 +37,9 @@ def bare_python(export: Path) -> Path:
     python = OWN / "venv/bin/python"
     if not python.exists():
         venv.create(OWN / "venv", with_pip=True)
-    subprocess.run([python, "-I", "-m", "pip", "install", "-qr", export / "requirements.txt"], check=True)
+    subprocess.run(
+        [python, "-I", "-m", "pip", "install", "--no-compile", "-qr", export / "requirements.txt"], check=True
+    )
     for absent in ("torch", "gbray"):
         if not subprocess.run([python, "-I", "-c", f"import {absent}"], capture_output=True).returncode:
             sys.exit(f"The venv has {absent}.")
@@ -51,38 +52,26 @@ def timed(*command: Any) -> tuple[list[dict[str, Any]], float]:
     return list(map(json.loads, done.stdout.splitlines())), time.perf_counter() - start
 
 
-def with_own_masks(python: Path, export: Path, folder: Path, images: list[Path]) -> list[tuple[Any, Any]]:
-    """A command takes one mask for all its images, so here each side's model is called from Python."""
-    pairs = json.dumps([[str(image), str(mask_of(image))] for image in images])
-    loop = "\nfor image, mask in json.loads(sys.argv[2]): print(json.dumps(predict(image, mask)))"
-    ours = "import json, sys, gbray; model = gbray.load(sys.argv[1]); predict = lambda *a: model.predict(*a).to_dict()"
-    theirs = "import json, runpy, sys; predict = runpy.run_path(sys.argv[1])['load']().predict"
-    expected, _ = timed(BIN / "python", "-c", ours + loop, folder, pairs)
-    found, _ = timed(python, "-I", "-c", theirs + loop, export / "predict.py", pairs)
-    return list(zip(expected, found, strict=True))
-
-
-def agrees(folder: Path, images: list[Path]) -> bool:
-    model, export = gbray.load(folder), OWN / "out"
+def agrees(folder: Path, count: int) -> bool:
+    model = gbray.load(folder)
+    export, images = OWN / model.card.task, real_images(model.card.task, count)
     shutil.rmtree(export, ignore_errors=True)
     start = time.perf_counter()
     gbray.export(folder, export)
     seconds, megabytes = time.perf_counter() - start, (export / "model.onnx").stat().st_size / 1e6
     print(f"\n{model.card.task}, {len(model.members)} members: {megabytes:.0f} MB, exported in {seconds:.0f} s")
 
-    python, mask = bare_python(export), ["--mask", mask_of(images[0])] if model.needs_mask else []
-    # With one mask, only one image is sure to have its size.
-    given = [images[0]] * len(images) if mask else images
+    python = bare_python(export)
     commands = {
         "gbray predict": [BIN / "gbray", "predict", folder],
         "predict.py": [python, "-I", export / "predict.py"],
     }
     answers = []
     for name, command in commands.items():
-        (_, first), (lines, whole) = timed(*command, given[0], *mask), timed(*command, *given, *mask)
-        print(f"{name}: {first:.1f} s for one image, and {whole:.1f} s for {len(given)}")
+        (_, first), (lines, whole) = timed(*command, images[0]), timed(*command, *images)
+        print(f"{name}: {first:.1f} s for one image, and {whole:.1f} s for {len(images)}")
         answers.append(lines)
-    pairs = with_own_masks(python, export, folder, images) if mask else list(zip(*answers, strict=True))
+    pairs = list(zip(*answers, strict=True))
 
     gaps = [probability_gap(*pair) for pair in pairs]
     alike = sum(not any(differences(*pair)) for pair in pairs)
@@ -97,9 +86,9 @@ def main() -> None:
     parser.add_argument("models", nargs="*", type=Path, metavar="MODEL")
     parser.add_argument("--short", action="store_true", help=f"{SHORT_IMAGES} images")
     arguments = parser.parse_args()
-    folders = arguments.models or map(model_folder, ("detector", "outliner", "lesion-classifier"))
-    images = real_images(SHORT_IMAGES if arguments.short else IMAGES)
-    results = [agrees(folder.resolve(), images) for folder in folders]
+    folders = arguments.models or map(model_folder, ("detector", "outliner", "classifier"))
+    count = SHORT_IMAGES if arguments.short else IMAGES
+    results = [agrees(folder.resolve(), count) for folder in folders]
     sys.exit(not all(results))
 
 

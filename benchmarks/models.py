@@ -20,7 +20,6 @@ _RECIPES = {
     "detector": (*_BREAST, _DETECTOR),
     "mil": ("gallbladder-vascularity", ".", ["task=mil"]),
     "outliner": (*_BREAST, [ROOT / "jobs/breast-lesions-outlines.yaml"]),
-    "lesion-classifier": (*_BREAST, [*_DETECTOR, "task=classify"]),
 }
 
 

@@ -80,17 +80,17 @@ def _on_image(rows: Tensor, place: Placed, size: Tensor) -> Tensor:
 
 def fused(members: Tensor, shares: Sequence[float]) -> Tensor:
     """What `fuse_boxes` gives, from (members, boxes, 6) rows, each member's best first. The shares add up to 1."""
-    rows = members.flatten(0, 1)
+    count, rows = len(members), members.flatten(0, 1)
     numbers = torch.arange(len(rows), device=rows.device)
+    agrees = (vendor.box_iou(rows[:, :4], rows[:, :4]) > SAME_LESION_IOU) & (rows[:, 5:] == rows[:, 5])
+    agrees = agrees | (numbers[:, None] == numbers)
 
     def any_is_free(free_scores: Tensor, leaders: Tensor) -> Tensor:
         return free_scores.max() > 0
 
     def join_to_best(free_scores: Tensor, leaders: Tensor) -> tuple[Tensor, Tensor]:
         leader = free_scores.argmax(0, keepdim=True)
-        best = rows[leader]
-        agrees = (vendor.box_iou(best[:, :4], rows[:, :4])[0] > SAME_LESION_IOU) & (rows[:, 5] == best[:, 5])
-        offered = ((agrees & (free_scores > 0)) | (numbers == leader)).view(len(members), -1)
+        offered = (agrees[leader][0] & (free_scores > 0)).view(count, -1)
         first_of_each = (offered & (offered.float().cumsum(1) < 2)).flatten()
         return torch.where(first_of_each, 0, free_scores), torch.where(first_of_each, leader, leaders)
 

@@ -31,7 +31,7 @@ sys.modules.update(dict.fromkeys({*packages_distributions(), "gbray"} - {"numpy"
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
-CALIBRATION = Calibration(slope=1.3, intercept=0.4, threshold=0.3)
+CALIBRATION = Calibration(slope=0.6, intercept=0.4, threshold=0.3)
 
 
 def run_script(folder, *arguments, prefix=()):
@@ -166,7 +166,7 @@ def test_the_script_opens_no_connection_and_leaves_no_device_id(classifier, imag
 
 
 def test_an_export_that_answers_otherwise_is_not_written(classifier, tmp_path, monkeypatch):
-    monkeypatch.setattr(Graph, "calibrated", lambda self, raw, positive: raw)
+    monkeypatch.setattr(Graph, "calibrated", lambda self, raw, positive: raw * 0.99)
     with pytest.raises(gbray.ExportFailedError, match="nothing was written"):
         exported(classifier[0], tmp_path)
     assert not (tmp_path / "out").exists()

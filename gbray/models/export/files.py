@@ -58,8 +58,8 @@ def _graph_of(model: Model) -> Graph:
     card, path = model.card, model.task.graph_path
     if path is None:
         raise InputError(
-            f"'{card.name}' cannot be exported: a model of task {card.task} cuts patches, describes them and judges "
-            "them with Python code, which ONNX cannot hold. Use it with gbray predict, gbray serve or MLflow's pyfunc."
+            f"'{card.name}' cannot be exported: task {card.task} cuts, describes and judges patches with Python code, "
+            "which has no ONNX form. Use the model with gbray predict, gbray serve or MLflow's pyfunc."
         )
     # Predictors of its own, as tracing swaps a network's tensors for stand-ins.
     members = [model.task.predictor(card.classes, member) for member in model.members]

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 import onnx
 import onnx_ir as ir
 import torch
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass, DeduplicateHashedInitializersPass
+from onnx_ir.passes import common as passes
+from onnxscript.optimizer import fold_constants
 
 from gbray.core.errors import InputError
 from gbray.tasks.graph import Graph
@@ -22,9 +23,13 @@ def to_onnx(graph: Graph) -> onnx.ModelProto:
     if sum(tensor.nbytes for tensor in graph.parameters()) > _MOST_BYTES:
         raise InputError("This model cannot be exported: its weights pass the 2 GB that one ONNX file holds.")
     model = _traced(graph)
+    passes.InlinePass()(model)
+    fold_constants(model)
+    passes.RemoveUnusedNodesPass()(model)
+    passes.DeduplicateHashedInitializersPass()(model)
+    passes.NameFixPass()(model)
     # The exporter notes each node's stack trace, with this machine's paths.
-    ClearMetadataAndDocStringPass()(model)
-    DeduplicateHashedInitializersPass()(model)
+    passes.ClearMetadataAndDocStringPass()(model)
     words = graph.inputs | graph.outputs
     for value in (*model.graph.inputs, *model.graph.outputs):
         value.doc_string = words[str(value.name)]
@@ -34,10 +39,11 @@ def to_onnx(graph: Graph) -> onnx.ModelProto:
 def _traced(graph: Graph) -> ir.Model:
     example, names = graph.example(), {"input_names": list(graph.inputs), "output_names": list(graph.outputs)}
     with torch.no_grad(), _quietly():
-        # A detector's head stores its anchors on its first pass, which a trace may not do.
-        graph.eval()(*example)
         try:
-            program = torch.onnx.export(graph, example, opset_version=OPSET, verbose=False, **names)
+            # Its optimiser takes minutes for an ensemble, and ONNX Runtime has one of its own.
+            program = torch.onnx.export(
+                graph.eval(), example, opset_version=OPSET, optimize=False, verbose=False, **names
+            )
         except torch.onnx.OnnxExporterError as error:
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise InputError(
