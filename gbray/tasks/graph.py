@@ -53,7 +53,7 @@ class Graph(nn.Module, ABC):
 
     def __init__(self, ensemble: Ensemble, calibration: Calibration) -> None:
         super().__init__()
-        self.members: Sequence[Any] = ensemble.members
+        self.members: list[Any] = list(ensemble.members)
         self.shares, self.calibration = ensemble.shares, calibration
         preparations = dict.fromkeys(map(self.preparation, self.members))
         self.pictures = {f"picture_{number}": one for number, one in enumerate(preparations)}

@@ -37,18 +37,21 @@ def read_plain_mask(path: str) -> np.ndarray:
     """What `read_mask` gives, of a region in one opaque colour on black."""
     content = _read(path)
     colours, stored = _upright(content), _decode(content, cv2.IMREAD_UNCHANGED)
-    region = colours.any(2)
+    region = colours.max(2) > 0
     paint = colours[region]
-    is_hidden = False
-    if stored.shape[2:] == (4,) and stored[..., 3].any():
-        is_hidden = bool((stored[stored[..., :3].any(2), 3] < 255).any()) or (
-            not len(paint) and stored[..., 3].min() < 255
-        )
-    if content.startswith(_JPEG_START) or is_hidden or (paint != paint[:1]).any():
+    if content.startswith(_JPEG_START) or _is_shaped_by_alpha(stored) or (paint != paint[:1]).any():
         raise InputError(
             "the mask is not one opaque colour on black, or is a JPEG; save it so as PNG, or use gbray predict"
         )
     return fill_outlines(region)
+
+
+def _is_shaped_by_alpha(stored: np.ndarray) -> bool:
+    """Whether transparency hides some of the paint, or marks the region where there is no paint."""
+    if stored.shape[2:] != (4,) or not stored[..., 3].any():
+        return False
+    alpha, is_painted = stored[..., 3], stored[..., :3].max(2) > 0
+    return (alpha[is_painted] if is_painted.any() else alpha).min() < 255
 
 
 def _read(path: str) -> bytes:

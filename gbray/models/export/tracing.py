@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -37,13 +38,12 @@ def to_onnx(graph: Graph) -> onnx.ModelProto:
 
 
 def _traced(graph: Graph) -> ir.Model:
-    example, names = graph.example(), {"input_names": list(graph.inputs), "output_names": list(graph.outputs)}
+    options: dict[str, Any] = {"input_names": list(graph.inputs), "output_names": list(graph.outputs)}
+    # The exporter's optimiser takes minutes for an ensemble, and ONNX Runtime has one of its own.
+    options |= {"opset_version": OPSET, "optimize": False, "verbose": False}
     with torch.no_grad(), _quietly():
         try:
-            # Its optimiser takes minutes for an ensemble, and ONNX Runtime has one of its own.
-            program = torch.onnx.export(
-                graph.eval(), example, opset_version=OPSET, optimize=False, verbose=False, **names
-            )
+            program = torch.onnx.export(graph.eval(), graph.example(), **options)
         except torch.onnx.OnnxExporterError as error:
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise InputError(
