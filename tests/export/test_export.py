@@ -120,6 +120,13 @@ def test_a_model_of_format_1_exports(task, tmp_path):
     check_agrees(model, tmp_path / "out", [tmp_path / "scans/0.png"], mask)
 
 
+def test_a_detector_of_the_native_scale_refuses_an_image_that_passes_its_picture(trained, images, tmp_path):
+    (member,) = trained("detect").members
+    model = replace(trained("detect"), members=(replace(member, settings=member.settings | {"resize": "native"}),))
+    done = run_script(exported(model, tmp_path), images[0])
+    assert done.returncode == 2 and "at most 64 x 64 pixels" in done.stderr
+
+
 def test_boxes_are_fused_as_in_an_ensemble():
     random, shares = np.random.default_rng(0), [0.5, 0.3, 0.2]
     corners = random.uniform(0, 30, (3, 40, 2))

@@ -57,8 +57,9 @@ def test_a_head_learns_and_gives_from_pixels_what_it_gave_from_stored_features(d
     model, fitted = detector
     assert fitted.val["map50"] > 0.5
     alone = replace(model, members=model.members[1:])
+    # Stored features may come from bfloat16, and a prediction's never do.
     for sample, stored in zip(phantoms.samples[48:], fitted.held_out, strict=True):
-        assert alone.predict(sample.pixels()).probabilities == pytest.approx(stored.probabilities, abs=2e-3)
+        assert alone.predict(sample.pixels()).probabilities == pytest.approx(stored.probabilities, abs=1e-2)
 
 
 @pytest.mark.parametrize("backbone", ["test_vit", "test_convnext"])
