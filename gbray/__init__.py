@@ -1,6 +1,17 @@
 """Searched, tested and registered models from small medical image sets."""
 
-from gbray.api import compare, evaluate, feedback, load, predict, run
-from gbray.core.errors import InputError, StudyFailedError
+from gbray.api import compare, evaluate, export, feedback, load, predict, run
+from gbray.core.errors import ExportFailedError, InputError, StudyFailedError
 
-__all__ = ["InputError", "StudyFailedError", "compare", "evaluate", "feedback", "load", "predict", "run"]
+__all__ = [
+    "ExportFailedError",
+    "InputError",
+    "StudyFailedError",
+    "compare",
+    "evaluate",
+    "export",
+    "feedback",
+    "load",
+    "predict",
+    "run",
+]

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gbray.inference.summary import FolderPredictions
     from gbray.models.model import Model
     from gbray.report.comparing.summary import ModelComparison
+    from gbray.report.exporting import Export
     from gbray.report.summary.evaluation import Evaluation
     from gbray.report.summary.study import Summary
     from gbray.review.summary import FeedbackSummary
@@ -131,3 +132,14 @@ def feedback(
     document = read_document(None, overrides, settings | {"data": data})
     saved = [readings] if isinstance(readings, str | os.PathLike) else readings
     return collect_feedback(os.fspath(name), document, os.fspath(out), [os.fspath(file) for file in saved])
+
+
+def export(model: str | os.PathLike[str], out: str | os.PathLike[str]) -> "Export":
+    """Write a model as ONNX with a `predict.py`, once they have been seen to answer as the model does.
+
+    >>> gbray.export("lesions", "exported/").agreement.largest_difference
+    """
+    environment.limit_spinning()
+    from gbray.report.exporting import export_model
+
+    return export_model(load(model), os.fspath(out))
