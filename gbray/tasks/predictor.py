@@ -10,6 +10,7 @@ from gbray.core.errors import InputError
 from gbray.data.dataset import Sample, decode
 from gbray.data.pixels.depth import PER_FILE, Scale
 from gbray.data.pixels.images import as_pixels
+from gbray.data.pixels.masks import check_region_size
 from gbray.data.pixels.scans import Scan, read_scan
 from gbray.evaluation.familiarity import appearance
 from gbray.explain import ExplainOptions, Explanation
@@ -92,13 +93,8 @@ class Predictor(ABC):
             raise InputError("this model was trained on regions of interest, so it needs one: give a mask")
 
     def check_size_of(self, region: np.ndarray) -> None:
-        """The grade of a smaller region would be that of what surrounds it."""
-        side, area = self.smallest_region, np.count_nonzero(region)
-        if self.reads_regions and area < min(side**2, region.size):
-            raise InputError(
-                f"the region is too small to grade: it has {area:,} pixels, and this model needs the area of a patch "
-                f"of {side} x {side} pixels; mark a larger one"
-            )
+        if self.reads_regions:
+            check_region_size(region, self.smallest_region)
 
     def appearance(self, image: np.ndarray) -> np.ndarray:
         """The numbers by which an unfamiliar input is told."""

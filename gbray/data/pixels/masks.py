@@ -222,3 +222,13 @@ def _channels(codes: np.ndarray) -> np.ndarray:
 
 def _spelled(code: int) -> str:
     return str(code) if code < _COLOUR else f"#{code - _COLOUR:06x}"
+
+
+def check_region_size(region: np.ndarray, side: int) -> None:
+    """The grade of a region smaller than a patch would be that of what surrounds it."""
+    area = np.count_nonzero(region)
+    if area < min(side**2, region.size):
+        raise InputError(
+            f"the region is too small to grade: it has {area:,} pixels, and this model needs the area of a patch "
+            f"of {side} x {side} pixels; mark a larger one"
+        )

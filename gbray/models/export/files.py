@@ -45,6 +45,7 @@ def _exported(model: Model, file: str) -> tuple[dict[str, Any], dict[str, bytes]
         "classes": card.classes.model_dump(include={"names", "positive", "negative"}),
         "threshold": card.calibration.threshold,
         "crop": card.crop,
+        "smallest_region": model.predictor.smallest_region if model.predictor.reads_regions else 0,
         "inputs": inputs,
         "outputs": outputs,
         "region_classes": card.region_classes,

@@ -15,6 +15,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 from gbray.core.errors import InputError
+from gbray.data.pixels.masks import check_region_size
 from gbray.data.pixels.viewport import Viewport
 from gbray.models.export.inputs import inputs_for, open_case
 from gbray.models.export.outputs import answer, as_output
@@ -34,7 +35,9 @@ class ExportedModel:
     def predict(self, path: str, mask: str | None = None, spacing: float | None = None) -> dict[str, Any]:
         image, viewport, region = open_case(path, mask, self.description["crop"])
         finding = None
-        if region is None and self.region_model:
+        if region is not None:
+            check_region_size(region, self.description["smallest_region"])
+        elif self.region_model:
             finding = self.region_model.run(image, None)
             region = found_region(finding, self.description["region_classes"])
         output = None if finding and region is None else self.run(image, region)
