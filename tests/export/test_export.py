@@ -148,6 +148,8 @@ def test_the_script_goes_on_past_what_it_refuses(classifier, images, dicom, tmp_
     assert done.returncode == 2 and json.loads(done.stdout)["image"] == str(image)
     assert "scan.dcm: the file is DICOM" in done.stderr and "missing.png: Cannot read" in done.stderr
     assert "give --mask" in run_script(out, image).stderr
+    (tmp_path / "dot.png").write_bytes(encode_png(np.pad(np.full((4, 4), 255, np.uint8), [(62, 62), (78, 78)])))
+    assert "too small to grade" in run_script(out, image, "--mask", tmp_path / "dot.png").stderr
 
 
 def test_the_description_names_what_goes_in_and_out_and_nothing_private(classifier):
