@@ -120,7 +120,7 @@ def test_an_explanation_in_turns_is_the_models_own(trained, clip):
 def test_an_explanation_stops_midway_when_its_sender_leaves(trained, scan):
     model, passes = trained("classify"), []
     case = model.open(*scan)
-    job = Job(model, *scan, predict, list(model.judge([case])))
+    job = Job(model, *scan, predict, judged=list(model.judge([case])))
 
     def leave(*_):
         passes.append(job.answer.cancel())
