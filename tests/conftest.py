@@ -68,8 +68,27 @@ def tiny_segmenter():
 
 
 @pytest.fixture(scope="session")
-def trained(phantoms, tiny_detector, tiny_segmenter):
-    """For each task, a small model named after it, fitted without Ray on the phantoms of the first 24 subjects."""
+def fit_model():
+    """A model that is named after its task, fitted without Ray on the first 24 subjects."""
+
+    def fit(name, recipe, dataset):
+        task = TASKS[name]
+        dataset = as_regions(dataset) if name == "segment" else dataset
+        params = task.trainer.adapt(task.trainer.params_type(**recipe), dataset)
+        classes = task.scoring.find_classes(dataset, None if name == "segment" else "mass")
+        train = [sample for sample in dataset.samples if sample.patient < "subject-024"]
+        initial, weights = task.trainer.initial(task.trainer.origin(params)), None
+        for step in task.trainer.steps(params):
+            weights = task.trainer.fit(Job(step, 0, classes, train, [], initial, weights)).weights
+        seen = Seen(salt="salt").including(train)
+        return Model(Card(name=name, task=name, classes=classes, seen=seen), (weights,))
+
+    return fit
+
+
+@pytest.fixture(scope="session")
+def trained(fit_model, phantoms, tiny_detector, tiny_segmenter):
+    """For each task, a small model of the phantoms."""
     classifier = {
         "model": "paper-cnn",
         "image_size": 96,
@@ -87,20 +106,8 @@ def trained(phantoms, tiny_detector, tiny_segmenter):
 
     @cache
     def fit(name):
-        task = TASKS[name]
         samples = [sample for sample in phantoms.samples if sample.marks or name in ("detect", "segment")]
-        dataset = replace(phantoms, samples=tuple(samples))
-        dataset = as_regions(dataset) if name == "segment" else dataset
-        params, classes = (
-            task.trainer.adapt(task.trainer.params_type(**recipes[name]), dataset),
-            task.scoring.find_classes(dataset, "mass"),
-        )
-        train = [sample for sample in dataset.samples if sample.patient < "subject-024"]
-        initial, weights = task.trainer.initial(task.trainer.origin(params)), None
-        for step in task.trainer.steps(params):
-            weights = task.trainer.fit(Job(step, 0, classes, train, [], initial, weights)).weights
-        seen = Seen(salt="salt").including(train)
-        return Model(Card(name=name, task=name, classes=classes, seen=seen), (weights,))
+        return fit_model(name, recipes[name], replace(phantoms, samples=tuple(samples)))
 
     return fit
 

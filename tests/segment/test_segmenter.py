@@ -36,13 +36,28 @@ def filled(outline, shape):
     return cv2.fillPoly(np.zeros(shape, np.uint8), [np.int32(np.array(outline) - 0.5)], 1) > 0
 
 
-def disc(across, down):
-    """A cyst of 24 mm in a field of 80 x 64 mm, with pixels of the given width and height."""
+def disc(across, down, diameter=DISC_MM, centre=(38, 30), seed=1):
+    """A cyst in a field of 80 x 64 mm, with pixels of the given width and height, and its mask."""
     width, height = round(80 / across), round(64 / down)
     y, x = np.mgrid[:height, :width] + 0.5
-    inside = np.hypot(x * across - 38, y * down - 30) < DISC_MM / 2
+    inside = np.hypot(x * across - centre[0], y * down - centre[1]) < diameter / 2
     echo = cv2.GaussianBlur(np.where(inside, 0.05, 1), (0, 0), 0.6 / across, sigmaY=0.6 / down)
-    return (cv2.resize(unseen("clear", 1)[0], (width, height)) * echo**0.6).astype(np.uint8)
+    return (cv2.resize(unseen("clear", seed)[0], (width, height)) * echo**0.6).astype(np.uint8), inside
+
+
+@pytest.fixture(scope="module")
+def disc_segmenter(fit_model, tiny_segmenter, tmp_path_factory):
+    """Of discs with other sizes, places and speckle. A small model of lobed masses is itself about 3% off."""
+    folder, random = tmp_path_factory.mktemp("discs"), np.random.default_rng(0)
+    rows = ["image,mask,patient"]
+    for number in range(48):
+        pixels, mask = disc(0.5, 0.5, random.uniform(16, 34), random.uniform(22, 42, 2), seed=number + 2)
+        (folder / f"{number}.png").write_bytes(encode_png(pixels))
+        (folder / f"{number}_mask.png").write_bytes(encode_png(mask))
+        rows.append(f"{number}.png,{number}_mask.png,subject-{number // 2:03}")
+    (folder / "manifest.csv").write_text("\n".join(rows))
+    recipe = tiny_segmenter | {"epochs": 40, "image_size": 160, "augment": {"stretch": 0, "translate": 0.05}}
+    return fit_model("segment", recipe, SEGMENT.load(Source(path=str(folder / "manifest.csv"))))
 
 
 def ultrasound_region(shape, across, down):
@@ -76,14 +91,14 @@ def test_an_image_without_a_lesion_has_no_region(trained):
 
 @pytest.mark.parametrize("by_region", [False, True])
 @pytest.mark.parametrize(("across", "down"), [(0.5, 0.5), (0.2, 0.2), (0.2, 0.5), (0.4, 0.1)])
-def test_a_disc_in_a_dicom_file_is_measured_within_3_percent(trained, dicom, across, down, by_region):
-    pixels = disc(across, down)
+def test_a_disc_in_a_dicom_file_is_measured_within_3_percent(disc_segmenter, dicom, across, down, by_region):
+    pixels, _ = disc(across, down)
     if by_region:
         tags = {"SequenceOfUltrasoundRegions": [ultrasound_region(pixels.shape, across, down)]}
         pixels = np.pad(pixels, ((20, 9), (30, 11)))
     else:
         tags = {"PixelSpacing": [down, across]}
-    prediction = trained("segment").predict(dicom(pixels, **tags))
+    prediction = disc_segmenter.predict(dicom(pixels, **tags))
     (region,) = prediction.regions
     assert (region.unit, prediction.mask.shape) == ("mm", pixels.shape)
     assert region.diameter == pytest.approx(DISC_MM, rel=0.03)

@@ -138,12 +138,12 @@ def test_trial_runs_show_parameters_and_validation_scores_alone(study):
     assert winner.data.metrics["compute_seconds"] > 0
 
 
-def test_the_study_the_command_python_and_pyfunc_agree(study, manifest, read_csv, command):
+def test_the_study_the_command_python_and_pyfunc_agree(study, manifest, read_csv, command, monkeypatch):
     rows = [row for row in read_csv(study.out / "predictions.csv") if row["headline"] == "1"]
     images = [manifest.parent / row["image"] for row in rows]
     done = command("gbray", "predict", "killed", *images, manifest)
     assert (done.returncode, "not a whole PNG" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
-    mlflow.set_tracking_uri(tracking_uri())
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
     table = mlflow.pyfunc.load_model("models:/killed@champion").predict(
         pd.DataFrame({"image": [image.read_bytes() for image in images]})
     )

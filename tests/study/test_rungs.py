@@ -106,7 +106,7 @@ def test_a_job_gets_each_view_of_its_own_samples(manifest, tmp_path, monkeypatch
     ("file", "line", "changes"),
     [
         ("training/loop.py", '# A comment\n"""and a docstring"""', False),
-        ("data/formats/coco.py", "MORE = 1", False),
+        ("data/formats/annotations/coco.py", "MORE = 1", False),
         ("mil/fitting.py", "MORE = 1", False),
         ("training/loop.py", "MORE = 1", True),
         ("detect/objective.py", "MORE = 1", True),

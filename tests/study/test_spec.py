@@ -88,7 +88,13 @@ def test_the_shipped_studies_are_valid_and_the_papers_take_no_default(job):
     if job.stem.startswith(("yolo-", "gallstone-")):
         for arm in parsed.arms:
             params = parsed.params_of(arm, {})
-            assert type(params).model_fields.keys() - params.model_fields_set <= {"init", "precision", "gan"}
+            assert type(params).model_fields.keys() - params.model_fields_set <= {
+                "init",
+                "precision",
+                "gan",
+                "region",
+                "region_classes",
+            }
             assert params.augment.model_fields_set == type(params.augment).model_fields.keys()
 
 
