@@ -95,11 +95,11 @@ def test_requests_are_batched_and_a_bad_one_fails_alone(service, trained, manife
 
     def is_exported():
         text = service.session.get(f"{service.url}/metrics").text
-        sizes = [
-            re.search(rf"^ray_gbray_batch_size_{part}{{.*}} (.+)", text, re.MULTILINE) for part in ("sum", "count")
-        ]
+        # Not the histogram's sum, which Ray estimates from the buckets.
+        lone = re.search(r'^ray_gbray_batch_size_bucket{.*le="1(\.0)?".*} (.+)', text, re.MULTILINE)
+        batches = re.search(r"^ray_gbray_batch_size_count{.*} (.+)", text, re.MULTILINE)
         counted = re.search(r'ray_gbray_predictions_total{.*model="detect".*version="1"', text)
-        return counted and all(sizes) and float(sizes[0][1]) > float(sizes[1][1])
+        return counted and lone and batches and float(batches[1]) > float(lone[2])
 
     wait_for(is_exported)
 
