@@ -11,6 +11,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.common import CORES
+from benchmarks.plain import with_torch_layers
 from gbray.detect import vendor  # noqa: F401  (turns Ultralytics' calls home off)
 from gbray.models.model import Model
 from gbray.tasks.ensemble import Ensemble
@@ -31,10 +32,7 @@ class Images(Dataset):
 
 
 def as_timm_gives_it(backbone: Any, autocast: bool) -> None:
-    """With torch's own linear layers."""
-    for module in backbone.network.modules():
-        if isinstance(module, torch.nn.Linear):
-            module.__class__ = torch.nn.Linear
+    with_torch_layers(backbone.network)
     backbone.features = torch.autocast(backbone.device.type, torch.bfloat16, enabled=autocast)(backbone.features)
 
 
@@ -46,6 +44,8 @@ def run_loader(model: str, folder: str, workers: int, autocast: bool = False) ->
     loaded, labels = Model.load(model), []
     started = time.perf_counter()
     ensemble = loaded.predictor if isinstance(loaded.predictor, Ensemble) else Ensemble([loaded.predictor])
+    for member in ensemble.members:
+        with_torch_layers(member.network)
     for member in ensemble.by_input.values():
         if isinstance(member, BackboneReader):
             as_timm_gives_it(member.backbone, autocast)
@@ -65,7 +65,7 @@ def run_ultralytics(model: str, folder: str, batch: int) -> dict[str, Any]:
     loaded, labels = Model.load(model), []
     classes, calibration = loaded.card.classes, loaded.card.calibration
     started = time.perf_counter()
-    network, side = loaded.predictor.network, loaded.predictor.settings.image_size
+    network, side = with_torch_layers(loaded.predictor.network), loaded.predictor.settings.image_size
     network.names = dict(enumerate(classes.names))
     settings = {"imgsz": side, "batch": batch, "conf": 0.05, "save": False, "verbose": False, "device": "cpu"}
     predictor = DetectionPredictor(overrides=settings | {"mode": "predict", "rect": False})

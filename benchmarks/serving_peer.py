@@ -9,6 +9,7 @@ import torch
 
 import gbray
 from benchmarks.models import model_folder
+from benchmarks.plain import with_torch_layers
 
 
 def prepare(content, side):
@@ -30,7 +31,7 @@ class FromFiles(mlflow.pyfunc.PythonModel):
 
 def save(folder):
     predictor = gbray.load(model_folder("convnext")).predictor
-    network, side = predictor.network, predictor.settings.image_size
+    network, side = with_torch_layers(predictor.network), predictor.settings.image_size
     signature = mlflow.models.infer_signature(np.zeros((1, 1, side, side), np.float32))
     options = {"serialization_format": "pickle", "pip_requirements": []}
     mlflow.pytorch.save_model(network, f"{folder}/tensors", signature=signature, **options)

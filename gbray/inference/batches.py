@@ -17,7 +17,6 @@ from gbray.data.pixels.images import VIDEO_SUFFIXES
 from gbray.data.source import Entry, Listing, Source
 from gbray.data.tables import folded
 
-# On one thread, torch gives smaller batches a slower kind of 1 x 1 convolution.
 _FILES_A_BATCH = 16
 _LOOKERS = 8
 

@@ -8,11 +8,11 @@ from torch.nn import functional
 def speed_up_pointwise(network: nn.Module) -> None:
     """The network's parameters, outputs and gradients stay as they are."""
     for module in network.modules():
-        if type(module) is nn.Conv2d and _is_pointwise(module):
+        if type(module) is nn.Conv2d and is_pointwise(module):
             module.__class__ = _PointwiseConv
 
 
-def _is_pointwise(layer: nn.Conv2d) -> bool:
+def is_pointwise(layer: nn.Conv2d) -> bool:
     return (layer.kernel_size, layer.stride, layer.padding, layer.groups) == ((1, 1), (1, 1), (0, 0), 1)
 
 

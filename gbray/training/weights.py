@@ -14,6 +14,7 @@ from torch import nn
 
 from gbray.core.errors import InputError, suggest
 from gbray.training.device import place
+from gbray.training.linear import speed_up_linear
 
 
 def to_arrays(state: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
@@ -31,6 +32,8 @@ def for_predicting(network: Any, arrays: Mapping[str, np.ndarray], device: torch
     """The network with all of these arrays, frozen and on the device."""
     network.load_state_dict(to_tensors(arrays))
     place(network.eval().requires_grad_(False), device)
+    if device.type == "cpu":
+        speed_up_linear(network)
     return network
 
 

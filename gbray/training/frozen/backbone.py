@@ -13,7 +13,7 @@ from torch.nn import functional
 from gbray.core.errors import InputError
 from gbray.core.options import Options
 from gbray.training.device import as_input, best_device, computes_in_bfloat16, place
-from gbray.training.frozen.linear import speed_up_linear
+from gbray.training.linear import speed_up_linear
 from gbray.training.weights import check_timm_name, load_matching, make_timm, whole_timm_weights
 
 _VIT_LEVELS, _CNN_LEVELS, _CNN_STRIDE = 4, 3, 16
